@@ -1,0 +1,1 @@
+//! Hive's ACID layout: directories, row ids, events and their rewriting.

@@ -1,0 +1,1 @@
+//! The initiator, workers and cleaner.

@@ -1,0 +1,1 @@
+//! Ids, Hive types, settings, clock and storage for Skep.

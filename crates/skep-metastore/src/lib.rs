@@ -1,0 +1,1 @@
+//! Skep's catalog, transactions, locks and compaction queue on SQLite or PostgreSQL.

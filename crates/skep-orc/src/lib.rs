@@ -1,0 +1,1 @@
+//! ORC to and from Arrow.

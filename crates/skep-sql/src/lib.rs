@@ -1,0 +1,1 @@
+//! HiveQL on DataFusion over Skep's tables.

@@ -1,0 +1,1 @@
+//! Transaction managers, lock managers, heartbeats and the housekeeper.

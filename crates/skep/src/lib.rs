@@ -1,0 +1,1 @@
+//! Hive's ACID tables, lock managers and compactor, with no JVM.
