@@ -1,1 +1,15 @@
-//! Ids, Hive types, settings, clock and storage for Skep.
+//! What every other Skep crate shares: ids, Hive's types and names, settings, the clock and storage.
+//!
+//! Invariant: nothing here knows a file format, a transaction or SQL.
+
+mod ids;
+mod names;
+pub mod partition;
+pub mod storage;
+mod types;
+mod valid_write_ids;
+
+pub use ids::{BucketId, CommitSeq, RowId, StatementId, TxnId, WriteId};
+pub use names::{Properties, TableName};
+pub use types::{Field, Form, HiveType, LOSSLESS_TIMESTAMP, MAX_DECIMAL_PRECISION};
+pub use valid_write_ids::{ParseWriteIdsError, ValidWriteIds};

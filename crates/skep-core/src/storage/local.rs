@@ -1,0 +1,145 @@
+//! Storage on the local file system.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Entry, FileReader, FileWriter, Owner, Result, Status, Storage, StorageError};
+
+/// The local file system.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LocalStorage;
+
+#[derive(Debug)]
+struct LocalFile {
+    file: File,
+    path: PathBuf,
+    size: u64,
+}
+
+impl LocalFile {
+    fn open(path: &Path, options: &OpenOptions, action: &'static str) -> Result<Self> {
+        let open = || {
+            let file = options.open(path)?;
+            Ok(Self { size: file.metadata()?.len(), file, path: path.to_owned() })
+        };
+        open().map_err(StorageError::of(action, path))
+    }
+}
+
+impl FileReader for LocalFile {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let read = || {
+            if range.start > range.end || range.end > self.size {
+                let cause = format!("bytes {range:?} lie outside its {} bytes", self.size);
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, cause));
+            }
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            self.file.read_exact_at(&mut bytes, range.start)?;
+            Ok(bytes.into())
+        };
+        read().map_err(StorageError::of("read", &self.path))
+    }
+}
+
+impl FileWriter for LocalFile {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes).map_err(StorageError::of("write", &self.path))
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.file.sync_data().map_err(StorageError::of("sync", &self.path))
+    }
+}
+
+impl Storage for LocalStorage {
+    fn list(&self, dir: &Path) -> Result<Vec<Entry>> {
+        let entry = |entry: io::Result<fs::DirEntry>| {
+            let entry = entry?;
+            let kind = entry.file_type()?;
+            let is_dir = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
+            Ok(Entry { name: entry.file_name().to_string_lossy().into_owned(), is_dir })
+        };
+        let entries =
+            fs::read_dir(dir).and_then(|entries| entries.map(entry).collect::<io::Result<Vec<_>>>());
+        let mut entries = entries.map_err(StorageError::of("list", dir))?;
+        entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
+    }
+
+    fn status(&self, path: &Path) -> Result<Option<Status>> {
+        let status = fs::metadata(path).and_then(|meta| {
+            Ok(Status {
+                is_dir: meta.is_dir(),
+                size: meta.len(),
+                modified: meta.modified()?,
+                owner: Owner { user: meta.uid(), group: meta.gid() },
+                mode: meta.mode() & 0o777,
+            })
+        });
+        unless_missing(status).map_err(StorageError::of("examine", path))
+    }
+
+    fn open(&self, path: &Path) -> Result<Arc<dyn FileReader>> {
+        Ok(Arc::new(LocalFile::open(path, OpenOptions::new().read(true), "open")?))
+    }
+
+    fn create(&self, path: &Path) -> Result<Box<dyn FileWriter>> {
+        Ok(Box::new(LocalFile::open(path, OpenOptions::new().append(true).create_new(true), "create")?))
+    }
+
+    fn append(&self, path: &Path) -> Result<Box<dyn FileWriter>> {
+        Ok(Box::new(LocalFile::open(path, OpenOptions::new().append(true), "append to")?))
+    }
+
+    fn create_dir_all(&self, dir: &Path) -> Result<()> {
+        fs::create_dir_all(dir).map_err(StorageError::of("create", dir))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        fs::rename(from, to).map_err(StorageError::of("move", from))
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        let removed = fs::symlink_metadata(path)
+            .and_then(|meta| if meta.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) });
+        unless_missing(removed).map(drop).map_err(StorageError::of("remove", path))
+    }
+
+    fn remove_if_empty(&self, dir: &Path) -> Result<bool> {
+        match unless_missing(fs::remove_dir(dir)) {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(false),
+            Err(error) => Err(StorageError::of("remove", dir)(error)),
+        }
+    }
+
+    fn sync_dir(&self, dir: &Path) -> Result<()> {
+        File::open(dir).and_then(|dir| dir.sync_all()).map_err(StorageError::of("sync", dir))
+    }
+
+    fn set_owner(&self, path: &Path, owner: Owner) -> Result<()> {
+        std::os::unix::fs::chown(path, Some(owner.user), Some(owner.group))
+            .map_err(StorageError::of("change the owner of", path))
+    }
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
