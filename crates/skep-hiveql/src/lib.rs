@@ -1,1 +1,15 @@
-//! A parser for HiveQL.
+//! HiveQL text to syntax trees.
+//!
+//! The parser is recursive descent over Hive's own lexical rules: double quotes make strings, backslashes
+//! escape, backticks quote names, and names ignore letter case. Invariant: the tree has a place for every
+//! clause that the parser accepts, so nothing is accepted and then lost; and it knows no catalog.
+
+pub mod ast;
+mod error;
+mod lexer;
+mod parser;
+mod script;
+
+pub use error::{Position, SyntaxError};
+pub use parser::{MAX_DEPTH, parse_expr, parse_query, parse_sort_keys, parse_statement, parse_type};
+pub use script::{is_blank, statement_end};

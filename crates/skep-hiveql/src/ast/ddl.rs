@@ -1,0 +1,139 @@
+//! Definitions of tables and views.
+
+use skep_core::HiveType;
+
+use super::{Comparison, Expr, Name, ObjectName, Pairs, PartitionSpec, Query};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateTable {
+    pub name: ObjectName,
+    pub if_not_exists: bool,
+    pub temporary: bool,
+    pub external: bool,
+    pub transactional: bool,
+    pub columns: Vec<ColumnDef>,
+    pub constraints: Vec<Constraint>,
+    pub comment: Option<String>,
+    /// In `CREATE TABLE … AS` these have type `void` and name columns of the query.
+    pub partitioned_by: Vec<ColumnDef>,
+    pub clustered_by: Option<Clustering>,
+    pub storage: StorageClauses,
+    pub location: Option<String>,
+    pub properties: Pairs,
+    pub like: Option<ObjectName>,
+    pub query: Option<Query>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnDef {
+    pub name: Name,
+    pub ty: HiveType,
+    pub comment: Option<String>,
+    pub constraints: Vec<Constraint>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Constraint {
+    pub name: Option<String>,
+    pub kind: ConstraintKind,
+    /// False after `DISABLE` or `NOT ENFORCED`.
+    pub enforced: bool,
+}
+
+/// Expressions are kept as the text that the catalog stores.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ConstraintKind {
+    NotNull,
+    Default(String),
+    Check(String),
+    PrimaryKey(Vec<Name>),
+    Unique(Vec<Name>),
+    ForeignKey { columns: Vec<Name>, parent: ObjectName, parent_columns: Vec<Name> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Clustering {
+    pub columns: Vec<Name>,
+    /// Each column, and whether it ascends.
+    pub sorted_by: Vec<(Name, bool)>,
+    pub buckets: u64,
+}
+
+/// `ROW FORMAT …` and `STORED AS …`. `ROW FORMAT DELIMITED` becomes the SerDe properties it stands for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StorageClauses {
+    pub serde: Option<String>,
+    pub serde_properties: Pairs,
+    /// A format's keyword in lower case, or the class given as `INPUTFORMAT`.
+    pub stored_as: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CreateView {
+    pub name: ObjectName,
+    pub if_not_exists: bool,
+    pub or_replace: bool,
+    /// Each with its comment.
+    pub columns: Vec<(Name, Option<String>)>,
+    pub comment: Option<String>,
+    pub properties: Pairs,
+    pub text: String,
+    pub query: Query,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AlterTable {
+    Rename(ObjectName),
+    RenamePartition(PartitionSpec),
+    SetProperties(Pairs),
+    UnsetProperties {
+        keys: Vec<String>,
+        if_exists: bool,
+    },
+    /// `SET SERDE`, `SET SERDEPROPERTIES` or `SET FILEFORMAT`.
+    SetStorage(StorageClauses),
+    SetLocation(String),
+    AddColumns(Vec<ColumnDef>),
+    ReplaceColumns(Vec<ColumnDef>),
+    ChangeColumn {
+        old: Name,
+        new: ColumnDef,
+        place: Option<ColumnPlace>,
+    },
+    AddConstraint(Constraint),
+    DropConstraint(Name),
+    /// Each with its location.
+    AddPartitions {
+        partitions: Vec<(PartitionSpec, Option<String>)>,
+        if_not_exists: bool,
+    },
+    DropPartitions {
+        partitions: Vec<Vec<(Name, Comparison, Expr)>>,
+        if_exists: bool,
+    },
+    Touch(PartitionSpec),
+    Compact(Compact),
+    /// `ALTER VIEW … AS`.
+    Redefine {
+        text: String,
+        query: Query,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ColumnPlace {
+    First,
+    After(Name),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Compact {
+    pub kind: String,
+    pub wait: bool,
+    pub pool: Option<String>,
+    pub properties: Pairs,
+    /// The text of the `ORDER BY` keys.
+    pub order_by: Option<String>,
+    /// `CLUSTERED INTO n BUCKETS`.
+    pub buckets: Option<u64>,
+}

@@ -1,0 +1,144 @@
+//! Queries.
+
+use super::{Call, Expr, Name, ObjectName, SortKey, Window};
+use crate::Position;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    pub with: Vec<Cte>,
+    pub body: QueryBody,
+    /// `ORDER BY`, `SORT BY` or `CLUSTER BY`: a total order satisfies all three.
+    pub order_by: Vec<SortKey>,
+    pub distribute_by: Vec<Expr>,
+    pub offset: u64,
+    pub limit: Option<u64>,
+}
+
+impl From<QueryBody> for Query {
+    fn from(body: QueryBody) -> Self {
+        Self {
+            with: Vec::new(),
+            body,
+            order_by: Vec::new(),
+            distribute_by: Vec::new(),
+            offset: 0,
+            limit: None,
+        }
+    }
+}
+
+/// One query of a `WITH` clause.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cte {
+    pub alias: Alias,
+    pub query: Query,
+}
+
+/// `AS name [(column, …)]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Alias {
+    pub name: Name,
+    pub columns: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum QueryBody {
+    Select(Box<Select>),
+    Values(Vec<Vec<Expr>>),
+    Nested(Box<Query>),
+    /// Two or more queries joined by one operator.
+    Set {
+        operator: SetOperator,
+        all: bool,
+        inputs: Vec<QueryBody>,
+        at: Position,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetOperator {
+    Union,
+    Intersect,
+    Except,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Select {
+    pub distinct: bool,
+    pub items: Vec<SelectItem>,
+    pub from: Option<Relation>,
+    pub filter: Option<Expr>,
+    pub group_by: Vec<Expr>,
+    /// From `ROLLUP`, `CUBE` or `GROUPING SETS`; each set lists positions in `group_by`.
+    pub grouping_sets: Option<Vec<Vec<usize>>>,
+    pub having: Option<Expr>,
+    pub windows: Vec<(Name, Window)>,
+    pub qualify: Option<Expr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SelectItem {
+    /// `*` or `table.*`.
+    Star { table: Option<String>, at: Position },
+    /// Only a table-generating function has more than one alias.
+    Expr { expr: Expr, aliases: Vec<Name> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Relation {
+    Table {
+        name: ObjectName,
+        as_of: Option<AsOf>,
+        alias: Option<Alias>,
+    },
+    /// `FROM 'path'`.
+    File {
+        path: String,
+        alias: Option<Alias>,
+        at: Position,
+    },
+    Function {
+        name: Name,
+        args: Vec<Expr>,
+        alias: Option<Alias>,
+    },
+    Derived {
+        query: Box<Query>,
+        alias: Option<Alias>,
+    },
+    Join {
+        left: Box<Relation>,
+        right: Box<Relation>,
+        kind: JoinKind,
+        on: JoinCondition,
+    },
+    LateralView {
+        input: Box<Relation>,
+        outer: bool,
+        call: Call,
+        alias: Alias,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AsOf {
+    Version(Expr),
+    Time(Expr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JoinCondition {
+    None,
+    On(Expr),
+    Using(Vec<Name>),
+}

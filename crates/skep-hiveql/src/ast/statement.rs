@@ -1,0 +1,236 @@
+//! Statements other than definitions.
+
+use super::{
+    Alias, AlterTable, CreateTable, CreateView, Cte, Expr, Name, ObjectName, PartitionSpec, Query, Relation,
+    StorageClauses,
+};
+
+/// Keys and values, in the order written.
+pub type Pairs = Vec<(String, String)>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement {
+    Query(Box<Query>),
+    /// One branch, or with `FROM source INSERT … INSERT …` several, each with its own copy of the source.
+    Insert {
+        with: Vec<Cte>,
+        branches: Vec<Insert>,
+    },
+    Update(Box<Update>),
+    Delete(Box<Delete>),
+    Merge(Box<Merge>),
+    Truncate {
+        table: ObjectName,
+        partition: PartitionSpec,
+    },
+    Load {
+        path: String,
+        local: bool,
+        overwrite: bool,
+        table: ObjectName,
+        partition: PartitionSpec,
+    },
+    Copy {
+        query: Box<Query>,
+        path: String,
+    },
+
+    CreateDatabase {
+        name: Name,
+        if_not_exists: bool,
+        comment: Option<String>,
+        location: Option<String>,
+        properties: Pairs,
+    },
+    AlterDatabase {
+        name: Name,
+        properties: Pairs,
+    },
+    DropDatabase {
+        name: Name,
+        if_exists: bool,
+        cascade: bool,
+    },
+    CreateTable(Box<CreateTable>),
+    CreateView(Box<CreateView>),
+    AlterTable {
+        table: ObjectName,
+        view: bool,
+        partition: PartitionSpec,
+        change: Box<AlterTable>,
+    },
+    DropTable {
+        table: ObjectName,
+        view: bool,
+        if_exists: bool,
+    },
+    /// `MSCK [REPAIR] TABLE`.
+    Repair {
+        table: ObjectName,
+        repair: bool,
+        add: bool,
+        drop: bool,
+    },
+    Analyze {
+        table: ObjectName,
+        partition: PartitionSpec,
+        columns: Vec<Name>,
+    },
+
+    Begin {
+        read_only: bool,
+    },
+    Commit,
+    Rollback,
+    Lock {
+        target: LockTarget,
+        exclusive: bool,
+    },
+    Unlock(LockTarget),
+    AbortTransactions(Vec<i64>),
+    AbortCompactions(Vec<i64>),
+
+    Use(Name),
+    /// `SET`, `SET key` or `SET key=value`.
+    Set {
+        key: Option<String>,
+        value: Option<String>,
+    },
+    /// `RESET [key …]`.
+    Reset(Vec<String>),
+    Show(Show),
+    Describe {
+        table: ObjectName,
+        partition: PartitionSpec,
+        column: Option<Name>,
+        detailed: bool,
+    },
+    DescribeDatabase {
+        name: Name,
+        extended: bool,
+    },
+    Explain {
+        kind: ExplainKind,
+        statement: Box<Statement>,
+    },
+    /// `dfs -ls [-R] path …`.
+    ListFiles {
+        paths: Vec<String>,
+        recursive: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Insert {
+    pub target: InsertTarget,
+    pub query: Query,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum InsertTarget {
+    Table {
+        name: ObjectName,
+        partition: PartitionSpec,
+        columns: Vec<Name>,
+        overwrite: bool,
+        if_not_exists: bool,
+    },
+    /// `INSERT OVERWRITE [LOCAL] DIRECTORY`.
+    Directory { path: String, storage: StorageClauses },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assignment {
+    pub table: Option<Name>,
+    pub column: Name,
+    pub value: Expr,
+}
+
+/// The table that an `UPDATE`, `DELETE` or `MERGE` changes, and the statement's `WITH` clause.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ChangeTarget {
+    pub with: Vec<Cte>,
+    pub table: ObjectName,
+    pub alias: Option<Alias>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Update {
+    pub target: ChangeTarget,
+    pub assignments: Vec<Assignment>,
+    pub filter: Option<Expr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delete {
+    pub target: ChangeTarget,
+    pub filter: Option<Expr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Merge {
+    pub target: ChangeTarget,
+    pub source: Relation,
+    pub on: Expr,
+    pub clauses: Vec<MergeClause>,
+}
+
+/// `WHEN [NOT] MATCHED [AND condition] THEN action`. Only an insert is for rows not matched.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MergeClause {
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MergeAction {
+    Update(Vec<Assignment>),
+    Delete,
+    Insert { columns: Vec<Name>, values: Vec<Expr> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LockTarget {
+    Database(Name),
+    Table(ObjectName, PartitionSpec),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExplainKind {
+    Plan,
+    Analyze,
+    Locks,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Show {
+    Databases { pattern: Option<String> },
+    Tables { database: Option<Name>, pattern: Option<String>, views_only: bool },
+    TableExtended { database: Option<Name>, pattern: String, partition: PartitionSpec },
+    Columns { table: ObjectName, pattern: Option<String> },
+    Partitions { table: ObjectName, partition: PartitionSpec, narrowing: Narrowing },
+    CreateTable(ObjectName),
+    Properties { table: ObjectName, key: Option<String> },
+    Functions { pattern: Option<String> },
+    Locks { target: Option<LockTarget>, extended: bool },
+    Transactions,
+    Compactions { filter: CompactionFilter, narrowing: Narrowing },
+    History(ObjectName),
+}
+
+/// The `WHERE`, `ORDER BY` and `LIMIT` of a `SHOW`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Narrowing {
+    pub filter: Option<Box<Expr>>,
+    pub order_by: Vec<super::SortKey>,
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CompactionFilter {
+    pub id: Option<i64>,
+    pub target: Option<LockTarget>,
+    pub pool: Option<String>,
+    pub kind: Option<String>,
+    pub state: Option<String>,
+}

@@ -1,0 +1,159 @@
+//! `ALTER`.
+
+use super::{Parser, Result};
+use crate::ast::{AlterTable, ColumnPlace, Compact, Statement, StorageClauses};
+
+impl Parser<'_> {
+    pub(super) fn alter(&mut self) -> Result<Statement> {
+        self.refuse_foreign_objects()?;
+        if self.any_keyword(&["database", "schema"]) {
+            let name = self.name()?;
+            self.expect("set dbproperties")?;
+            return Ok(Statement::AlterDatabase { name, properties: self.pairs()? });
+        }
+        let Some(view) = self.choice(&[("table", false), ("view", true)]) else {
+            return self.expected("TABLE, VIEW or DATABASE");
+        };
+        let table = self.object_name()?;
+        let partition = if view { Vec::new() } else { self.partition_spec()? };
+        let change = match (view, partition.is_empty()) {
+            (true, _) if self.keyword("as") || self.sees_query(0) => {
+                let (text, query) = self.with_text(Self::query)?;
+                AlterTable::Redefine { text, query }
+            }
+            (true, _) => self.name_or_property_change()?,
+            (false, true) => self.table_change()?,
+            (false, false) if self.keyword("rename to") => {
+                AlterTable::RenamePartition(self.required_partition()?)
+            }
+            (false, false) => self.storage_change()?.map_or_else(
+                || self.expected("COMPACT, RENAME TO, SET LOCATION, SET FILEFORMAT or SET SERDE"),
+                Ok,
+            )?,
+        };
+        Ok(Statement::AlterTable { table, view, partition, change: Box::new(change) })
+    }
+
+    fn required_partition(&mut self) -> Result<crate::ast::PartitionSpec> {
+        if self.sees("partition") { self.partition_spec() } else { self.expected("PARTITION") }
+    }
+
+    fn name_or_property_change(&mut self) -> Result<AlterTable> {
+        if self.keyword("rename to") {
+            Ok(AlterTable::Rename(self.object_name()?))
+        } else if self.keyword("set tblproperties") {
+            Ok(AlterTable::SetProperties(self.pairs()?))
+        } else if self.keyword("unset tblproperties") {
+            Ok(AlterTable::UnsetProperties {
+                if_exists: self.keyword("if exists"),
+                keys: self.tuple(Self::string)?,
+            })
+        } else {
+            self.expected("a change such as RENAME TO, SET TBLPROPERTIES, ADD COLUMNS or COMPACT")
+        }
+    }
+
+    /// The changes that apply to a table or to one partition.
+    fn storage_change(&mut self) -> Result<Option<AlterTable>> {
+        let mut storage = StorageClauses::default();
+        if self.keyword("compact") {
+            return self.compact().map(|compact| Some(AlterTable::Compact(compact)));
+        } else if self.keyword("set location") {
+            return Ok(Some(AlterTable::SetLocation(self.string()?)));
+        } else if self.keyword("set serde") {
+            self.serde(&mut storage)?;
+        } else if self.keyword("set serdeproperties") {
+            storage.serde_properties = self.pairs()?;
+        } else if self.keyword("set fileformat") {
+            self.file_format(&mut storage)?;
+        } else if matches!(
+            self.word(0),
+            "concatenate" | "archive" | "unarchive" | "exchange" | "clustered" | "skewed"
+        ) {
+            return self.unsupported(format!("ALTER TABLE … {}", self.word(0).to_uppercase()));
+        } else {
+            return Ok(None);
+        }
+        Ok(Some(AlterTable::SetStorage(storage)))
+    }
+
+    fn table_change(&mut self) -> Result<AlterTable> {
+        if let Some(change) = self.storage_change()? {
+            return Ok(change);
+        }
+        if let Some(change) = self.column_change()? {
+            // A partition has no columns of its own, so both words mean CASCADE.
+            self.any_keyword(&["cascade", "restrict"]);
+            return Ok(change);
+        }
+        if self.keyword("touch") {
+            Ok(AlterTable::Touch(self.partition_spec()?))
+        } else if self.keyword("drop constraint") {
+            Ok(AlterTable::DropConstraint(self.name()?))
+        } else if self.keyword("drop") {
+            self.drop_partitions()
+        } else if !self.keyword("add") {
+            self.name_or_property_change()
+        } else if self.sees("constraint") {
+            Ok(AlterTable::AddConstraint(self.constraint(None)?))
+        } else {
+            let (if_not_exists, mut partitions) = (self.keyword("if not exists"), Vec::new());
+            while partitions.is_empty() || self.sees("partition") {
+                partitions.push((self.required_partition()?, self.after("location", Self::string)?));
+            }
+            Ok(AlterTable::AddPartitions { partitions, if_not_exists })
+        }
+    }
+
+    fn column_change(&mut self) -> Result<Option<AlterTable>> {
+        Ok(Some(if self.keyword("add columns") {
+            AlterTable::AddColumns(self.tuple(Self::column_def)?)
+        } else if self.keyword("replace columns") {
+            AlterTable::ReplaceColumns(self.tuple(Self::column_def)?)
+        } else if self.any_keyword(&["change column", "change"]) {
+            let (old, new) = (self.name()?, self.column_def()?);
+            let place = match self.keyword("first") {
+                true => Some(ColumnPlace::First),
+                false => self.after("after", Self::name)?.map(ColumnPlace::After),
+            };
+            AlterTable::ChangeColumn { old, new, place }
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn drop_partitions(&mut self) -> Result<AlterTable> {
+        let if_exists = self.keyword("if exists");
+        let condition = |parser: &mut Self| {
+            let key = parser.name()?;
+            let Some(comparison) = parser.comparison() else {
+                return parser.expected("`=` or another comparison");
+            };
+            parser.next += 1;
+            Ok((key, comparison, parser.expr()?))
+        };
+        let partitions =
+            self.list(|parser| parser.expect("partition").and_then(|()| parser.tuple(condition)))?;
+        self.keyword("purge");
+        Ok(AlterTable::DropPartitions { partitions, if_exists })
+    }
+
+    fn compact(&mut self) -> Result<Compact> {
+        let mut compact = Compact { kind: self.string()?.to_lowercase(), ..Compact::default() };
+        loop {
+            if self.keyword("and wait") {
+                compact.wait = true;
+            } else if compact.pool.is_none() && self.keyword("pool") {
+                compact.pool = Some(self.string()?);
+            } else if self.keyword("with overwrite tblproperties") {
+                compact.properties.extend(self.pairs()?);
+            } else if compact.order_by.is_none() && self.keyword("order by") {
+                compact.order_by = Some(self.with_text(|parser| parser.list(Self::sort_key))?.0);
+            } else if compact.buckets.is_none() && self.keyword("clustered") {
+                compact.buckets = Some(self.bucket_count()?);
+            } else {
+                return Ok(compact);
+            }
+        }
+    }
+}

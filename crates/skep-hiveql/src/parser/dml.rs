@@ -1,0 +1,159 @@
+//! Statements that read or change rows.
+
+use super::{Parser, Result};
+use crate::ast::{
+    Assignment, ChangeTarget, Cte, Delete, Insert, InsertTarget, Merge, MergeAction, MergeClause, Query,
+    QueryBody, Relation, Select, SelectItem, Statement, StorageClauses, Update,
+};
+
+impl Parser<'_> {
+    /// A statement that may start with `WITH`.
+    pub(super) fn data_statement(&mut self) -> Result<Statement> {
+        let with = self.with_clause()?;
+        if self.keyword("update") {
+            let target = self.change_target(with)?;
+            let assignments = self.assignments()?;
+            return Ok(Statement::Update(Box::new(Update {
+                target,
+                assignments,
+                filter: self.after("where", Self::expr)?,
+            })));
+        }
+        if self.keyword("delete") {
+            self.expect("from")?;
+            let target = self.change_target(with)?;
+            return Ok(Statement::Delete(Box::new(Delete {
+                target,
+                filter: self.after("where", Self::expr)?,
+            })));
+        }
+        if self.keyword("merge") {
+            return self.merge(with);
+        }
+        let source = self.after("from", Self::relation)?;
+        let mut branches = Vec::new();
+        while (branches.is_empty() || source.is_some()) && self.keyword("insert") {
+            let target = self.insert_target()?;
+            let inner_with = if source.is_none() { self.with_clause()? } else { Vec::new() };
+            branches.push(Insert { target, query: self.query_after(inner_with, source.clone())? });
+        }
+        if branches.is_empty() {
+            return Ok(Statement::Query(Box::new(self.query_after(with, source)?)));
+        }
+        Ok(Statement::Insert { with, branches })
+    }
+
+    fn insert_target(&mut self) -> Result<InsertTarget> {
+        let Some(overwrite) = self.choice(&[("into", false), ("overwrite", true)]) else {
+            return self.expected("INTO or OVERWRITE");
+        };
+        if overwrite && self.any_keyword(&["local directory", "directory"]) {
+            let path = self.string()?;
+            let mut storage = StorageClauses::default();
+            while self.storage_clause(&mut storage)? {}
+            return Ok(InsertTarget::Directory { path, storage });
+        }
+        self.keyword("table");
+        let name = self.object_name()?;
+        let column_list = |parser: &mut Self| {
+            if parser.sees_query(0) { Ok(Vec::new()) } else { parser.optional_tuple(Self::name) }
+        };
+        let mut columns = column_list(self)?;
+        let partition = self.partition_spec()?;
+        let if_not_exists = overwrite && !partition.is_empty() && self.keyword("if not exists");
+        if columns.is_empty() {
+            columns = column_list(self)?;
+        }
+        Ok(InsertTarget::Table { name, partition, columns, overwrite, if_not_exists })
+    }
+
+    fn change_target(&mut self, with: Vec<Cte>) -> Result<ChangeTarget> {
+        Ok(ChangeTarget { with, table: self.object_name()?, alias: self.alias()? })
+    }
+
+    fn assignments(&mut self) -> Result<Vec<Assignment>> {
+        self.expect("set")?;
+        self.list(|parser| {
+            let first = parser.name()?;
+            let (table, column) =
+                if parser.symbol(".") { (Some(first), parser.any_name()?) } else { (None, first) };
+            parser.expect_symbol("=")?;
+            Ok(Assignment { table, column, value: parser.expr()? })
+        })
+    }
+
+    fn merge(&mut self, with: Vec<Cte>) -> Result<Statement> {
+        self.expect("into")?;
+        let target = self.change_target(with)?;
+        self.expect("using")?;
+        let source = self.table_factor()?;
+        self.expect("on")?;
+        let on = self.expr()?;
+        let mut clauses: Vec<MergeClause> = Vec::new();
+        while clauses.is_empty() || self.sees("when") {
+            self.expect("when")?;
+            let matched = !self.keyword("not");
+            let catches_all = |clause: &MergeClause| {
+                clause.condition.is_none() && matches!(clause.action, MergeAction::Insert { .. }) != matched
+            };
+            if clauses.iter().any(catches_all) {
+                return self.invalid(
+                    "this WHEN clause can never apply, since the one before it has no AND condition",
+                );
+            }
+            self.expect("matched")?;
+            if self.sees("by source") {
+                return self.unsupported("WHEN NOT MATCHED BY SOURCE");
+            }
+            let condition = self.after("and", Self::expr)?;
+            self.expect("then")?;
+            clauses.push(MergeClause { condition, action: self.merge_action(matched)? });
+        }
+        Ok(Statement::Merge(Box::new(Merge { target, source, on, clauses })))
+    }
+
+    fn merge_action(&mut self, matched: bool) -> Result<MergeAction> {
+        if !matched {
+            self.expect("insert")?;
+            let columns = self.optional_tuple(Self::name)?;
+            self.expect("values")?;
+            Ok(MergeAction::Insert { columns, values: self.tuple(Self::expr)? })
+        } else if self.keyword("delete") {
+            Ok(MergeAction::Delete)
+        } else if self.keyword("update") {
+            self.assignments().map(MergeAction::Update)
+        } else {
+            self.expected("UPDATE or DELETE")
+        }
+    }
+
+    pub(super) fn load(&mut self) -> Result<Statement> {
+        self.expect("data")?;
+        let local = self.keyword("local");
+        self.expect("inpath")?;
+        let path = self.string()?;
+        let overwrite = self.keyword("overwrite");
+        self.expect("into table")?;
+        Ok(Statement::Load {
+            path,
+            local,
+            overwrite,
+            table: self.object_name()?,
+            partition: self.partition_spec()?,
+        })
+    }
+
+    /// `COPY (query) TO 'file'` or `COPY table TO 'file'`.
+    pub(super) fn copy(&mut self) -> Result<Statement> {
+        let query = match self.subquery()? {
+            Some(query) => query,
+            None => {
+                let items = vec![SelectItem::Star { table: None, at: self.at() }];
+                let from = Some(Relation::Table { name: self.object_name()?, as_of: None, alias: None });
+                Query::from(QueryBody::Select(Box::new(Select { items, from, ..Select::default() })))
+            }
+        };
+        self.expect("to")?;
+        Ok(Statement::Copy { query: Box::new(query), path: self.string()? })
+    }
+}

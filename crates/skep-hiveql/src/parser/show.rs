@@ -1,0 +1,108 @@
+//! `SHOW` and `DESCRIBE`.
+
+use super::{Parser, Result};
+use crate::ast::{CompactionFilter, Name, Narrowing, Show, Statement};
+
+impl Parser<'_> {
+    pub(super) fn show(&mut self) -> Result<Show> {
+        self.refuse_foreign_objects()?;
+        Ok(if self.any_keyword(&["databases", "schemas"]) {
+            Show::Databases { pattern: self.pattern()? }
+        } else if let Some(views_only) = self.choice(&[("tables", false), ("views", true)]) {
+            Show::Tables { database: self.in_database()?, pattern: self.pattern()?, views_only }
+        } else if self.keyword("table extended") {
+            let database = self.in_database()?;
+            let pattern = self.pattern()?.map_or_else(|| self.expected("LIKE"), Ok)?;
+            Show::TableExtended { database, pattern, partition: self.partition_spec()? }
+        } else if self.any_keyword(&["columns from", "columns in"]) {
+            let mut table = self.object_name()?;
+            table.database = self.in_database()?.map(|name| name.text).or(table.database);
+            Show::Columns { table, pattern: self.pattern()? }
+        } else if self.keyword("partitions") {
+            Show::Partitions {
+                table: self.object_name()?,
+                partition: self.partition_spec()?,
+                narrowing: self.narrowing()?,
+            }
+        } else if self.any_keyword(&["create table", "create view"]) {
+            Show::CreateTable(self.object_name()?)
+        } else if self.keyword("tblproperties") {
+            let table = self.object_name()?;
+            Show::Properties {
+                table,
+                key: self.sees_symbol(0, "(").then(|| self.parenthesized(Self::string)).transpose()?,
+            }
+        } else if self.keyword("functions") {
+            Show::Functions { pattern: self.pattern()? }
+        } else if self.keyword("locks") {
+            let target =
+                (self.sees_name() && !self.sees("extended")).then(|| self.lock_target()).transpose()?;
+            Show::Locks { target, extended: self.keyword("extended") }
+        } else if self.keyword("transactions") {
+            Show::Transactions
+        } else if self.keyword("compactions") {
+            Show::Compactions { filter: self.compaction_filter()?, narrowing: self.narrowing()? }
+        } else if self.keyword("history") {
+            Show::History(self.object_name()?)
+        } else {
+            return self
+                .expected("TABLES, DATABASES, PARTITIONS, LOCKS, TRANSACTIONS, COMPACTIONS or the like");
+        })
+    }
+
+    fn in_database(&mut self) -> Result<Option<Name>> {
+        self.any_keyword(&["in", "from"]).then(|| self.name()).transpose()
+    }
+
+    fn pattern(&mut self) -> Result<Option<String>> {
+        match self.keyword("like") {
+            _ if self.sees_string(0) => self.string().map(Some),
+            true => Ok(Some(self.name()?.text)),
+            false => Ok(None),
+        }
+    }
+
+    fn narrowing(&mut self) -> Result<Narrowing> {
+        Ok(Narrowing {
+            filter: self.after("where", Self::expr)?.map(Box::new),
+            order_by: self.after("order by", |parser| parser.list(Self::sort_key))?.unwrap_or_default(),
+            limit: self.after("limit", Self::integer)?,
+        })
+    }
+
+    fn compaction_filter(&mut self) -> Result<CompactionFilter> {
+        let mut filter = CompactionFilter::default();
+        if self.any_keyword(&["compactionid", "compact_id"]) {
+            self.expect_symbol("=")?;
+            filter.id = Some(self.integer()?);
+        } else if self.sees_name() && !self.sees_string(1) {
+            filter.target = Some(self.lock_target()?);
+        }
+        loop {
+            let slot = match self.word(0) {
+                "pool" => &mut filter.pool,
+                "type" => &mut filter.kind,
+                "status" | "state" => &mut filter.state,
+                _ => return Ok(filter),
+            };
+            self.next += 1;
+            *slot = Some(self.string()?);
+        }
+    }
+
+    pub(super) fn describe(&mut self) -> Result<Statement> {
+        if self.any_keyword(&["database", "schema"]) {
+            return Ok(Statement::DescribeDatabase {
+                extended: self.keyword("extended"),
+                name: self.name()?,
+            });
+        }
+        if self.sees("function") {
+            return self.unsupported("DESCRIBE FUNCTION; SHOW FUNCTIONS lists them");
+        }
+        let detailed = self.any_keyword(&["formatted", "extended"]);
+        let (table, partition) = (self.object_name()?, self.partition_spec()?);
+        let column = self.sees_name().then(|| self.name()).transpose()?;
+        Ok(Statement::Describe { table, partition, column, detailed })
+    }
+}
