@@ -1,0 +1,161 @@
+//! Converts values whose column has changed type since they were written.
+//!
+//! Text is spelled as ORC's `ConvertTreeReaderFactory` spells it, so Hive and Skep see the same strings.
+//! A value that does not fit the new type is an error, where Hive gives null.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, StringViewArray};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type};
+use chrono::DateTime;
+use skep_core::{Form, HiveType};
+
+use super::decoder::Values;
+use super::selection::Selection;
+use super::{Matching, Stripe};
+use crate::encoding::Positions;
+use crate::error::{Decoded, ReadError};
+use crate::schema;
+use crate::statistics::decimal_text;
+use crate::time::{NANOS_PER_SECOND, SECONDS_PER_DAY};
+
+/// Whether a column stored as `from` can be read as `to`. Single values may still not fit.
+pub fn can_convert(from: &HiveType, to: &HiveType) -> bool {
+    use HiveType::*;
+    match (from, to) {
+        (Struct(stored), Struct(wanted)) => wanted.iter().enumerate().all(|(index, field)| {
+            let found = Matching::Name.find(stored, index, &field.name);
+            found.is_none_or(|position| can_convert(&stored[position].ty, &field.ty))
+        }),
+        (Array(_), Array(_)) | (Map(..), Map(..)) | (Union(_), Union(_)) => {
+            let (stored, wanted) = (schema::children(from), schema::children(to));
+            stored.len() <= wanted.len()
+                && stored.into_iter().zip(wanted).all(|(from, to)| can_convert(from, to))
+        }
+        _ if from.is_nested() || to.is_nested() => false,
+        (Date | Timestamp | TimestampLocalTz, Timestamp | TimestampLocalTz) => true,
+        (_, Binary) => from.is_text() || from == to,
+        _ => from == to || to.is_text() || (to.is_numeric() && (from.is_numeric() || from.is_text())),
+    }
+}
+
+pub struct Converted {
+    /// Yields `from` in the lossless form.
+    pub stored: Box<dyn Values>,
+    pub from: HiveType,
+    pub to: HiveType,
+    pub form: Form,
+}
+
+impl Values for Converted {
+    fn read(&mut self, stripe: &Stripe, selection: Selection) -> Decoded<ArrayRef> {
+        let array = self.stored.read(stripe, selection)?;
+        let wanted = self.to.to_arrow(self.form);
+        match (&self.from, &self.to) {
+            (_, to) if to.is_text() => self.text(&array),
+            (HiveType::Date, _) if self.form == Form::Lossless => {
+                let nanos = |day| i128::from(day) * i128::from(SECONDS_PER_DAY * NANOS_PER_SECOND);
+                Ok(Arc::new(
+                    array
+                        .as_primitive::<Date32Type>()
+                        .unary::<_, Decimal128Type>(nanos)
+                        .with_data_type(wanted),
+                ))
+            }
+            (HiveType::Date, _) => {
+                let per_day =
+                    SECONDS_PER_DAY * if self.form == Form::Nanos { NANOS_PER_SECOND } else { 1_000_000 };
+                let scale =
+                    |day| i64::from(day).checked_mul(per_day).ok_or(ReadError::OutOfRange(self.to.clone()));
+                let ticks = array
+                    .as_primitive::<Date32Type>()
+                    .try_unary::<_, arrow::datatypes::Int64Type, _>(scale)?;
+                cast(&ticks, &wanted)
+            }
+            // Going through text turns 0.1 into 0.1 and not into 0.10000000149.
+            (HiveType::Float, HiveType::Double) => {
+                let widen = |value: f32| value.to_string().parse().unwrap_or(value.into());
+                Ok(Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float64Type>(widen)))
+            }
+            (from, to) if from.is_text() && to.is_numeric() => {
+                cast(&cast(&array, &DataType::Utf8View)?, &wanted)
+            }
+            _ => cast(&array, &wanted),
+        }
+    }
+
+    fn seek(&mut self, positions: &mut Positions) -> Decoded<()> {
+        self.stored.seek(positions)
+    }
+}
+
+impl Converted {
+    fn text(&self, array: &ArrayRef) -> Decoded<ArrayRef> {
+        let spelled = match self.from {
+            HiveType::Boolean => {
+                spell(array.as_boolean(), |value| if value { "TRUE" } else { "FALSE" }.to_owned())
+            }
+            HiveType::Float => spell(array.as_primitive::<Float32Type>(), java_float),
+            HiveType::Double => spell(array.as_primitive::<Float64Type>(), java_float),
+            HiveType::Decimal(_, scale) => {
+                spell(array.as_primitive::<Decimal128Type>(), |v| decimal_text(v, scale))
+            }
+            HiveType::Timestamp | HiveType::TimestampLocalTz => {
+                spell(array.as_primitive::<Decimal128Type>(), timestamp)
+            }
+            HiveType::Binary => spell(array.as_binary::<i32>(), |bytes| {
+                bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+            }),
+            _ if self.from.is_text() => array.as_binary_view().clone(),
+            _ => cast(array, &DataType::Utf8View)?.as_string_view().clone().to_binary_view(),
+        };
+        let fitted = spelled.iter().map(|value| value.map(|bytes| fit(bytes, &self.to)));
+        Ok(match self.form {
+            Form::Lossless => Arc::new(fitted.collect::<BinaryViewArray>()),
+            _ => {
+                Arc::new(fitted.map(|value| value.map(String::from_utf8_lossy)).collect::<StringViewArray>())
+            }
+        })
+    }
+}
+
+fn cast(array: &dyn Array, to: &DataType) -> Decoded<ArrayRef> {
+    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })?)
+}
+
+fn spell<T>(values: impl IntoIterator<Item = Option<T>>, text: impl Fn(T) -> String) -> BinaryViewArray {
+    values.into_iter().map(|value| value.map(&text)).collect()
+}
+
+/// Cuts text to the length of a `varchar` or `char`.
+fn fit<'a>(bytes: &'a [u8], to: &HiveType) -> &'a [u8] {
+    let (HiveType::Varchar(length) | HiveType::Char(length)) = to else { return bytes };
+    let mut starts = (0..bytes.len()).filter(|index| bytes[*index] & 0xc0 != 0x80);
+    let mut kept = &bytes[..starts.nth(*length as usize).unwrap_or(bytes.len())];
+    while let (HiveType::Char(_), [rest @ .., b' ']) = (to, kept) {
+        kept = rest;
+    }
+    kept
+}
+
+/// As Java's `Double.toString`: `100.0`, `1.0E7`, `Infinity`.
+fn java_float<F: Into<f64> + Copy + std::fmt::Debug + std::fmt::UpperExp>(value: F) -> String {
+    let size = value.into().abs();
+    if size.is_infinite() {
+        return format!("{value:?}").replace("inf", "Infinity");
+    }
+    if size == 0.0 || size.is_nan() || (1e-3..1e7).contains(&size) {
+        return format!("{value:?}");
+    }
+    let text = format!("{value:E}");
+    if text.contains('.') { text } else { text.replace('E', ".0E") }
+}
+
+fn timestamp(nanos: i128) -> String {
+    let (second, fraction) =
+        (nanos.div_euclid(NANOS_PER_SECOND.into()), nanos.rem_euclid(NANOS_PER_SECOND.into()));
+    let time =
+        DateTime::from_timestamp(second as i64, 0).expect("decoded timestamps lie within chrono's range");
+    format!("{}{}", time.naive_utc(), &decimal_text(fraction, 9)[1..])
+}

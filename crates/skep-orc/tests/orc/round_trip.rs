@@ -1,0 +1,115 @@
+//! What is written is read back.
+
+use arrow::array::*;
+use arrow::compute::take;
+use rand::prelude::*;
+use skep_orc::{ColumnReader, Stripe};
+
+use super::*;
+
+#[test]
+fn every_type_round_trips_under_every_codec() {
+    let fields = generate::every_type();
+    for seed in 0..24 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let count = *[0, 1, 9, 1500, 2500].choose(rng).unwrap();
+        let (batch, file) = (generate::batch(&fields, rng, count), TestFile::new());
+        let (mut writer, mut done) = (file.writer(&fields, generate::options(seed, rng)), 0);
+        while done < count {
+            let length = rng.random_range(1..=count - done);
+            writer.write(&batch.slice(done, length)).unwrap();
+            done += length;
+        }
+        writer.finish().unwrap();
+        let read = file.read(&fields, Form::Lossless).unwrap();
+        for (field, (read, written)) in fields.iter().zip(read.columns().iter().zip(batch.columns())) {
+            read.to_data().validate_full().unwrap();
+            assert!(shown(read) == shown(written), "seed {seed}, type {}", field.ty);
+        }
+    }
+}
+
+#[test]
+fn long_columns_round_trip() {
+    let fields =
+        generate::named(vec![HiveType::BigInt, HiveType::Decimal(18, 2), HiveType::String, HiveType::Date]);
+    for seed in 0..4 {
+        let batch = generate::batch(&fields, &mut StdRng::seed_from_u64(seed), 60_000);
+        let file = TestFile::holding(&fields, &batch, WriterOptions::default());
+        assert!(file.read(&fields, Form::Lossless).unwrap().columns() == batch.columns(), "seed {seed}");
+    }
+}
+
+#[test]
+fn any_rows_can_be_picked_after_any_jump() {
+    let fields = generate::every_type();
+    for seed in 0..12 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let batch = generate::batch(&fields, rng, 2500);
+        let file = TestFile::holding(&fields, &batch, generate::options(seed, rng));
+        let (file, tail) = file.open().unwrap();
+        let stripe = Stripe::open(file, tail.clone(), tail.stripes().len() / 2, Arc::default()).unwrap();
+        for (column, written) in
+            tail.project(&[], &fields, Matching::Position, Form::Lossless).iter().zip(batch.columns())
+        {
+            let mut reader = ColumnReader::new(&stripe, column.clone());
+            for _ in 0..6 {
+                let start = rng.random_range(stripe.rows());
+                let rows = start..stripe.rows().end.min(start + rng.random_range(1..300));
+                let chance = *[0.02, 0.5, 1.0].choose(rng).unwrap();
+                let pick: Vec<u32> =
+                    (0..(rows.end - start) as u32).filter(|_| rng.random_bool(chance)).collect();
+                let positions: UInt64Array = pick.iter().map(|offset| start + u64::from(*offset)).collect();
+                let (read, wanted) =
+                    (reader.read(rows, Some(&pick)).unwrap(), take(written, &positions, None).unwrap());
+                assert!(shown(&read) == shown(&wanted), "seed {seed}, {column:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_member_of_a_struct_is_read_alone_with_the_structs_nulls() {
+    let members = vec![Field::new("a", HiveType::String), Field::new("b", HiveType::Int)];
+    let values: Vec<ArrayRef> = vec![
+        Arc::new(StringViewArray::from(vec!["x", "y", "z"])),
+        Arc::new(Int32Array::from(vec![None, Some(2), Some(3)])),
+    ];
+    let arrow_fields = members.iter().map(|member| member.to_arrow(Form::Micros)).collect();
+    let rows = StructArray::new(arrow_fields, values, Some(vec![true, false, true].into()));
+    let file = TestFile::of(HiveType::Struct(members.clone()), Arc::new(rows));
+    let (file, tail) = file.open().unwrap();
+    let columns = tail.project(&[0], &members[1..], Matching::Name, Form::Micros);
+    assert_eq!(shown(collect(Reader::new(file, tail, columns)).unwrap().column(0)), ["NULL", "NULL", "3"]);
+}
+
+#[test]
+fn the_last_second_of_1969_survives_beside_every_other_zones_hole() {
+    let micros: Vec<i64> = (0..14).map(|hours| -500_000 - hours * 3_600_000_000).collect();
+    let values: ArrayRef = Arc::new(TimestampMicrosecondArray::from(micros));
+    let file = TestFile::of(HiveType::Timestamp, values.clone());
+    assert_eq!(&file.column(HiveType::Timestamp, Form::Micros).unwrap(), &values);
+}
+
+#[test]
+fn a_form_that_cannot_hold_a_timestamp_says_so() {
+    let nanos = Decimal128Array::from(vec![253_402_300_799_999_999_999])
+        .with_data_type(skep_core::LOSSLESS_TIMESTAMP);
+    let file = TestFile::of(HiveType::Timestamp, Arc::new(nanos));
+    let mut reader = file.reader(&[Field::new("c", HiveType::Timestamp)], Form::Micros).unwrap();
+    assert_eq!(shown(reader.next().unwrap().unwrap().rows.column(0)), ["9999-12-31T23:59:59.999999"]);
+    assert!(reader.dropped_digits());
+    assert!(file.column(HiveType::Timestamp, Form::Nanos).unwrap_err().to_string().contains("1677 to 2262"));
+}
+
+#[test]
+fn invalid_utf8_is_replaced_for_queries_and_otherwise_kept() {
+    // Joined, the first two would be valid.
+    let values: ArrayRef = Arc::new(BinaryViewArray::from_iter_values([&b"a\xc3"[..], b"\xa9b", b"plain"]));
+    let file = TestFile::of(HiveType::String, values.clone());
+    assert_eq!(
+        shown(&file.column(HiveType::String, Form::Micros).unwrap()),
+        ["a\u{fffd}", "\u{fffd}b", "plain"]
+    );
+    assert_eq!(&file.column(HiveType::String, Form::Lossless).unwrap(), &values);
+}
