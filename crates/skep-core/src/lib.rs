@@ -2,14 +2,18 @@
 //!
 //! Invariant: nothing here knows a file format, a transaction or SQL.
 
+mod clock;
 mod ids;
 mod names;
 pub mod partition;
+pub mod settings;
 pub mod storage;
 mod types;
 mod valid_write_ids;
 
+pub use clock::{Clock, Millis, SystemClock, TestClock};
 pub use ids::{BucketId, CommitSeq, RowId, StatementId, TxnId, WriteId};
 pub use names::{Properties, TableName};
+pub use settings::Settings;
 pub use types::{Field, Form, HiveType, LOSSLESS_TIMESTAMP, MAX_DECIMAL_PRECISION};
 pub use valid_write_ids::{ParseWriteIdsError, ValidWriteIds};
