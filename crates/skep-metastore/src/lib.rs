@@ -1,1 +1,37 @@
-//! Skep's catalog, transactions, locks and compaction queue on SQLite or PostgreSQL.
+//! Skep's catalog, transactions, locks and compaction queue, on SQLite or PostgreSQL.
+//!
+//! [`Metastore`] is the seam, shaped like Hive's own calls; its [`Extension`] holds what only Skep's
+//! store has. [`SqlMetastore`] implements both, once for the two databases. Calls block, and may be made
+//! from any thread. SQL code drives all this through `skep-txn`, and needs only the plain structs here.
+//!
+//! Invariant: every change runs in one database transaction that holds the counter row, so commits,
+//! aborts, lock grants, snapshots and the cleaner's decisions have one order. No table file is touched.
+
+mod api;
+pub mod background;
+mod catalog;
+mod change;
+mod cleaning;
+mod commit;
+mod compaction;
+mod error;
+mod lock;
+mod sql;
+mod txn;
+
+pub use api::{Catalog, CompactionQueue, Extension, Metastore, Transactions};
+pub use catalog::{
+    Acid, Bucketing, CheckConstraint, Column, Database, FileFormat, KeyConstraint, KeyKind, Partition,
+    PartitionFilter, SortColumn, StorageFormat, Table, TableId, TableKind, properties,
+};
+pub use change::{Applied, CatalogChange, ExistingWrites, FileSteps, Intent};
+pub use cleaning::{Chore, Cleaned, CleaningPlan, OpenTxns, Sweep};
+pub use commit::{
+    AsOf, Commit, CommitRecord, DeletedRows, DirRecord, FileRecord, HistoryRow, PartitionWrite, SourceOffset,
+    TableWrite,
+};
+pub use compaction::{CompactionKind, Job, JobId, JobOutput, JobRequest, JobState, Retention};
+pub use error::{Error, Result};
+pub use lock::{Blocker, Lock, LockId, LockInfo, LockMode, LockObject, LockRequest, LockScope, LockStatus};
+pub use sql::SqlMetastore;
+pub use txn::{Abort, NewTxn, TableView, TxnInfo, TxnKind, TxnState};

@@ -1,0 +1,341 @@
+//! Databases, tables and partitions as plain data.
+//!
+//! A location inside the warehouse is stored relative to it, so that a moved warehouse still works.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use skep_core::{CommitSeq, Field, Millis, Properties, TableName};
+
+/// Table properties that Skep acts on. All are found in any letter case.
+pub mod properties {
+    /// `true` makes a table transactional.
+    pub const TRANSACTIONAL: &str = "transactional";
+    /// `insert_only`, or `default` for full ACID.
+    pub const TRANSACTIONAL_PROPERTIES: &str = "transactional_properties";
+    /// Which of Hive's two hashes picks a row's bucket.
+    pub const BUCKETING_VERSION: &str = "bucketing_version";
+    /// `true` keeps the initiator away.
+    pub const NO_AUTO_COMPACTION: &str = "no_auto_compaction";
+    /// `true` keeps the cleaner away.
+    pub const NO_CLEANUP: &str = "no_cleanup";
+    /// How long old versions stay readable, such as `7d`.
+    pub const HISTORY_RETENTION: &str = "skep.history.retention";
+    /// `true` on a table made from existing files, which `DROP` then leaves.
+    pub const ADOPTED: &str = "skep.adopted";
+    /// `true` makes `DROP` remove the files of an external or adopted table.
+    pub const PURGE: &str = "external.table.purge";
+}
+
+/// A table's identity, kept through renames and never reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableId(pub i64);
+
+impl fmt::Display for TableId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A namespace of tables.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Database {
+    /// The name, in lower case.
+    pub name: String,
+    /// Its `COMMENT`.
+    pub comment: Option<String>,
+    /// Where its tables go. Empty for the warehouse itself.
+    pub location: PathBuf,
+    /// Who made it.
+    pub owner: String,
+    /// Its `DBPROPERTIES`.
+    pub properties: Properties,
+}
+
+/// Who owns a table's data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TableKind {
+    /// Skep does.
+    Managed,
+    /// Someone else does.
+    External,
+    /// It has none.
+    View {
+        /// The query.
+        sql: String,
+        /// The database in which the query's unqualified names are found.
+        database: String,
+    },
+}
+
+/// Which changes a table takes, and how.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Acid {
+    /// Not transactional.
+    Plain,
+    /// Transactional inserts and overwrites, in any format.
+    InsertOnly,
+    /// Updates and deletes too, in ORC.
+    Full,
+}
+
+/// A column of a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// Its name and type.
+    pub field: Field,
+    /// Its `COMMENT`.
+    pub comment: Option<String>,
+    /// Whether it is `NOT NULL`.
+    pub not_null: bool,
+    /// The SQL text of its `DEFAULT`.
+    pub default: Option<String>,
+}
+
+impl From<Field> for Column {
+    fn from(field: Field) -> Self {
+        Self { field, comment: None, not_null: false, default: None }
+    }
+}
+
+/// An enforced `CHECK`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckConstraint {
+    /// The constraint's name.
+    pub name: String,
+    /// The SQL text of its condition.
+    pub sql: String,
+}
+
+/// A key that is recorded but not enforced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeyConstraint {
+    /// The constraint's name.
+    pub name: String,
+    /// What sort of key it is.
+    pub kind: KeyKind,
+    /// The columns that make it up.
+    pub columns: Vec<String>,
+}
+
+/// The sorts of key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum KeyKind {
+    /// `PRIMARY KEY`.
+    Primary,
+    /// `UNIQUE`.
+    Unique,
+    /// `FOREIGN KEY`.
+    Foreign {
+        /// The table it refers to.
+        table: TableName,
+        /// The columns there.
+        columns: Vec<String>,
+    },
+}
+
+/// `CLUSTERED BY … SORTED BY … INTO … BUCKETS`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bucketing {
+    /// The columns that are hashed.
+    pub columns: Vec<String>,
+    /// The number of buckets.
+    pub count: u32,
+    /// The order within a bucket.
+    pub sorted_by: Vec<SortColumn>,
+}
+
+/// One key of `SORTED BY`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SortColumn {
+    /// The column's name.
+    pub name: String,
+    /// Whether it is `DESC`.
+    pub descending: bool,
+}
+
+/// A kind of data file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FileFormat {
+    /// ORC.
+    Orc,
+    /// Parquet.
+    Parquet,
+    /// Lines of text, whose syntax the SerDe gives.
+    Text,
+}
+
+/// How rows are stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StorageFormat {
+    /// The kind of file.
+    pub file: FileFormat,
+    /// Hive's SerDe class, by its full name.
+    pub serde: String,
+    /// Its `SERDEPROPERTIES`.
+    pub serde_properties: Properties,
+}
+
+/// The format with its usual SerDe.
+impl From<FileFormat> for StorageFormat {
+    fn from(file: FileFormat) -> Self {
+        let serde = match file {
+            FileFormat::Orc => "org.apache.hadoop.hive.ql.io.orc.OrcSerde",
+            FileFormat::Parquet => "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe",
+            FileFormat::Text => "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe",
+        };
+        Self { file, serde: serde.to_owned(), serde_properties: Properties::default() }
+    }
+}
+
+/// A table or view.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    /// Given by the metastore.
+    pub id: TableId,
+    /// Given by the metastore: the commit that last created, renamed or altered it, or dropped a partition.
+    pub version: CommitSeq,
+    /// Given by the metastore.
+    pub created: Millis,
+    /// Its database and name.
+    pub name: TableName,
+    /// Managed, external or a view.
+    pub kind: TableKind,
+    /// Who made it.
+    pub owner: String,
+    /// The columns stored in its files.
+    pub columns: Vec<Column>,
+    /// The columns that name its partitions.
+    pub partition_columns: Vec<Column>,
+    /// Its `CHECK` constraints.
+    pub checks: Vec<CheckConstraint>,
+    /// Its informational keys.
+    pub keys: Vec<KeyConstraint>,
+    /// Its buckets.
+    pub bucketing: Option<Bucketing>,
+    /// The format of an unpartitioned table, or of partitions made from now on.
+    pub format: StorageFormat,
+    /// Its directory. Empty for a view, and in a new table that is to get the default one.
+    pub location: PathBuf,
+    /// Its `TBLPROPERTIES`. As in Hive, the table's comment is the property `comment`.
+    pub properties: Properties,
+}
+
+impl Table {
+    /// A plain managed table at the default location, with nothing else set.
+    pub fn new(name: TableName, columns: Vec<Column>, format: StorageFormat) -> Self {
+        Self {
+            id: TableId::default(),
+            version: CommitSeq::default(),
+            created: Millis::default(),
+            name,
+            kind: TableKind::Managed,
+            owner: String::new(),
+            columns,
+            partition_columns: Vec::new(),
+            checks: Vec::new(),
+            keys: Vec::new(),
+            bucketing: None,
+            format,
+            location: PathBuf::new(),
+            properties: Properties::default(),
+        }
+    }
+
+    /// Whether it is plain, insert-only or full ACID.
+    pub fn acid(&self) -> Acid {
+        match self.properties.get(properties::TRANSACTIONAL_PROPERTIES) {
+            _ if !self.is_transactional() => Acid::Plain,
+            Some(kind) if kind.eq_ignore_ascii_case("insert_only") => Acid::InsertOnly,
+            _ => Acid::Full,
+        }
+    }
+
+    /// Whether it is insert-only or full ACID.
+    pub fn is_transactional(&self) -> bool {
+        self.properties.is_true(properties::TRANSACTIONAL)
+    }
+
+    /// Whether it has partition columns.
+    pub fn is_partitioned(&self) -> bool {
+        !self.partition_columns.is_empty()
+    }
+
+    /// Whether it is a view.
+    pub fn is_view(&self) -> bool {
+        matches!(self.kind, TableKind::View { .. })
+    }
+
+    /// Whether dropping it removes its files.
+    pub fn owns_files(&self) -> bool {
+        let managed = self.kind == TableKind::Managed && !self.properties.is_true(properties::ADOPTED);
+        managed || (!self.is_view() && self.properties.is_true(properties::PURGE))
+    }
+
+    /// The version of the bucket hash: 1 or 2.
+    pub fn bucketing_version(&self) -> u8 {
+        if self.properties.get(properties::BUCKETING_VERSION) == Some("2") { 2 } else { 1 }
+    }
+
+    /// The names and types of the columns stored in its files.
+    pub fn fields(&self) -> Vec<Field> {
+        self.columns.iter().map(|column| column.field.clone()).collect()
+    }
+
+    /// A partition called `name`, in the table's present format and at the default location.
+    pub fn new_partition(&self, name: impl Into<String>) -> Partition {
+        Partition {
+            name: name.into(),
+            format: self.format.clone(),
+            location: None,
+            modified: self.created,
+            properties: Properties::default(),
+        }
+    }
+
+    /// Where `partition` is: relative to the warehouse, or absolute.
+    pub fn location_of(&self, partition: &Partition) -> PathBuf {
+        // Collecting the components drops the separator that joining an empty name leaves.
+        let default = || self.location.join(Path::new(&partition.name)).components().collect();
+        partition.location.clone().unwrap_or_else(default)
+    }
+}
+
+/// One directory of a table. An unpartitioned table has one, named `""`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Partition {
+    /// Its name, as [`skep_core::partition::name`] spells it.
+    pub name: String,
+    /// The format of its files.
+    pub format: StorageFormat,
+    /// Its directory, unless that is its name below the table's.
+    pub location: Option<PathBuf>,
+    /// Given by the metastore: when it was added, altered or touched.
+    pub modified: Millis,
+    /// Its parameters.
+    pub properties: Properties,
+}
+
+/// Which partitions to fetch. The others are not read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PartitionFilter {
+    /// All of them.
+    All,
+    /// Those of these names that exist.
+    Names(Vec<String>),
+    /// Those whose names start with these whole components: `p=1` finds `p=1` and `p=1/q=2`, not `p=10`.
+    Prefix(String),
+}
+
+impl PartitionFilter {
+    /// Whether the partition called `name` passes.
+    pub fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Names(names) => names.iter().any(|wanted| wanted == name),
+            Self::Prefix(prefix) => Path::new(name).starts_with(prefix),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What a metastore call can fail with.
+
+use std::path::PathBuf;
+
+use skep_core::storage::StorageError;
+use skep_core::{CommitSeq, TableName, TxnId};
+
+use crate::{Blocker, JobId, JobState, LockId, TableId};
+
+/// The result of a metastore call.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failed metastore call. Nothing was changed, unless it is [`Error::OutcomeUnknown`].
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error("database {0} does not exist")]
+    NoSuchDatabase(String),
+    #[error("database {0} already exists")]
+    DatabaseExists(String),
+    #[error("database {0} is not empty; drop its tables first, or use CASCADE")]
+    DatabaseNotEmpty(String),
+    #[error("table not found: {0}")]
+    NoSuchTable(TableName),
+    #[error("the table (id {0}) was dropped")]
+    TableDropped(TableId),
+    #[error("table {0} already exists")]
+    TableExists(TableName),
+    #[error("partition {partition} of {table} does not exist")]
+    NoSuchPartition { table: TableName, partition: String },
+    #[error("partition {partition} of {table} already exists")]
+    PartitionExists { table: TableName, partition: String },
+    #[error("location {} overlaps that of managed table {table}", location.display())]
+    LocationInUse { location: PathBuf, table: TableName },
+    #[error("table {0} was created, renamed, altered or lost a partition after this transaction's snapshot")]
+    TableChanged(TableName),
+
+    #[error("No such transaction txnid:{0}; it has timed out, been aborted or ended")]
+    NoSuchTxn(TxnId),
+    #[error("No such lock lockid:{0}; it has timed out or been released")]
+    NoSuchLock(LockId),
+    #[error("transaction {0} has no snapshot, since it has taken no locks yet")]
+    NoSnapshot(TxnId),
+    #[error("deadlock: txn {txn} would wait for {blocker}, which is waiting for it in turn; run it again")]
+    Deadlock { txn: TxnId, blocker: Box<Blocker> },
+    #[error("txn {txn} lost a write conflict on {table} to the commit at version {winner}; run it again")]
+    WriteConflict { table: TableName, txn: TxnId, winner: CommitSeq },
+    #[error("files of {0} that this statement's snapshot needs have been cleaned; run it again")]
+    SnapshotTooOld(TableName),
+
+    #[error("version {version} of {table} is no longer available: its history starts at version {oldest}")]
+    HistoryGone { table: TableName, version: CommitSeq, oldest: CommitSeq },
+    #[error("version {version} does not exist yet: the latest in this snapshot is {latest}")]
+    FutureVersion { version: CommitSeq, latest: CommitSeq },
+    #[error("table {0} did not exist at that time")]
+    BeforeCreation(TableName),
+    #[error("the range of versions from {from} to {to} runs backwards")]
+    BackwardRange { from: CommitSeq, to: CommitSeq },
+
+    #[error("there is no compaction with id {0}")]
+    NoSuchJob(JobId),
+    #[error("compaction {job} cannot be aborted in state '{state}'")]
+    JobEnded { job: JobId, state: JobState },
+    #[error("compaction {0} no longer belongs to this worker")]
+    JobLost(JobId),
+
+    #[error("the metastore has schema version {found}, but this Skep knows only up to {known}; upgrade Skep")]
+    NewerSchema { found: usize, known: usize },
+    #[error("the metastore holds a damaged record: {0}")]
+    DamagedRecord(#[from] serde_json::Error),
+    #[error("the metastore holds a value that is not {expected}")]
+    DamagedValue { expected: &'static str },
+    #[error("the metastore did not confirm the change, which may or may not have been made: {0}")]
+    OutcomeUnknown(Box<Error>),
+    #[error("metastore {}: {source}", path.display())]
+    Sqlite { path: PathBuf, source: rusqlite::Error },
+    #[error("PostgreSQL metastore: {}", with_cause(.0))]
+    Postgres(#[from] tokio_postgres::Error),
+    #[error("PostgreSQL metastore: cannot set up TLS: {0}")]
+    Tls(#[from] rustls::Error),
+    #[error("cannot read certificates from {}: {source}", path.display())]
+    Certificates { path: PathBuf, source: rustls::pki_types::pem::Error },
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+fn with_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
+}
+
+impl Error {
+    /// Whether the same work may well succeed in a new transaction.
+    pub fn is_retryable(&self) -> bool {
+        matches!(
+            self,
+            Self::WriteConflict { .. }
+                | Self::Deadlock { .. }
+                | Self::TableChanged(_)
+                | Self::TableDropped(_)
+                | Self::SnapshotTooOld(_)
+        )
+    }
+}

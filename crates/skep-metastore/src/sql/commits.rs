@@ -1,0 +1,157 @@
+//! Committing: the first committer wins, row by row.
+//!
+//! A transaction is checked against the commits to its tables since its snapshot, and against no others.
+
+use skep_core::{CommitSeq, Millis, TxnId};
+
+use super::driver::{Json, Tx};
+use crate::commit::{decode_rows, encode_rows};
+use crate::*;
+
+pub(super) fn deleted_rows(bytes: &[u8]) -> Result<DeletedRows> {
+    decode_rows(bytes).map_err(|_| Error::DamagedValue { expected: "a set of row ids" })
+}
+
+impl Tx<'_> {
+    /// Ends a transaction if it has nothing to make visible, and says whether it did.
+    pub(super) fn end_if_read_only(&mut self, txn: TxnId) -> Result<bool> {
+        self.live_txn(txn)?;
+        let wrote = self.exists(
+            "SELECT 1 FROM open_writes WHERE txn_id = ?1 UNION ALL SELECT 1 FROM tables WHERE reserved_by = ?1",
+            &[&txn],
+        )?;
+        if !wrote {
+            self.abort(txn, Abort::Clean)?;
+        }
+        Ok(!wrote)
+    }
+
+    pub(super) fn commit(&mut self, txn: TxnId, commit: &Commit) -> Result<CommitSeq> {
+        let row = self.live_txn(txn)?;
+        let snapshot = row.snapshot.ok_or(Error::NoSnapshot(txn))?;
+        let (seq, time) = self.next_seq()?;
+        for (table, write) in &commit.tables {
+            let name = self.table(*table)?.name;
+            if let Some(winner) = self.first_conflict(*table, snapshot, write)? {
+                return Err(Error::WriteConflict { table: name, txn, winner });
+            }
+            let summary = HistoryRow {
+                version: seq,
+                time,
+                user: row.about.user.clone(),
+                operation: write.operation.clone(),
+                rows_inserted: write.rows_inserted,
+                rows_deleted: write.rows_deleted,
+                source_offset: write.source_offset.clone(),
+            };
+            self.record_write(*table, write, &summary, commit.job.is_some())?;
+        }
+        if let Some(output) = &commit.job {
+            self.commit_job(txn, output, seq, time)?;
+        }
+        for table in self.reserved_tables(txn)? {
+            self.reveal_table(table, seq)?;
+            self.run("DELETE FROM intents WHERE txn_id = ?1", &[&txn])?;
+        }
+        let sql =
+            "INSERT INTO committed_writes SELECT table_id, ?2, write_id FROM open_writes WHERE txn_id = ?1";
+        self.run(sql, &[&txn, &seq])?;
+        self.release(txn)?;
+        self.run("DELETE FROM txns WHERE id = ?1", &[&txn])?;
+        Ok(seq)
+    }
+
+    fn first_conflict(
+        &mut self,
+        table: TableId,
+        snapshot: CommitSeq,
+        write: &TableWrite,
+    ) -> Result<Option<CommitSeq>> {
+        if write.merge_inserted {
+            let sql =
+                "SELECT seq FROM commits WHERE table_id = ?1 AND seq > ?2 AND merge_inserted = 1 LIMIT 1";
+            if let Some(winner) = self.first(sql, &[&table, &snapshot])? {
+                return Ok(Some(winner));
+            }
+        }
+        for (partition, ours) in &write.partitions {
+            let overlapping: Vec<(CommitSeq, bool, Vec<u8>)> = self.all(
+                "SELECT seq, replaced, deleted FROM changes
+                 WHERE table_id = ?1 AND part = ?2 AND seq > ?3 AND compaction = 0 ORDER BY seq",
+                &[&table, partition, &snapshot],
+            )?;
+            for (seq, replaced, deleted) in overlapping {
+                if ours.conflicts_with(&PartitionWrite {
+                    replaced,
+                    deleted: deleted_rows(&deleted)?,
+                    dirs: Vec::new(),
+                }) {
+                    return Ok(Some(seq));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn record_write(
+        &mut self,
+        table: TableId,
+        write: &TableWrite,
+        summary: &HistoryRow,
+        by_job: bool,
+    ) -> Result<()> {
+        let (seq, time) = (summary.version, summary.time);
+        self.run(
+            "INSERT INTO commits VALUES (?1, ?2, ?3, ?4, ?5)",
+            &[&table, &seq, &time, &write.merge_inserted, &Json(summary)],
+        )?;
+        for (partition, change) in &write.partitions {
+            self.run(
+                "INSERT INTO changes VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6)",
+                &[
+                    &table,
+                    &seq,
+                    partition,
+                    &change.replaced,
+                    &Json(&change.dirs),
+                    &encode_rows(&change.deleted),
+                ],
+            )?;
+            if change.replaced && !by_job {
+                self.request_cleaning(table, partition, seq, time, None)?;
+            }
+        }
+        if let Some(SourceOffset { source, offset }) = &write.source_offset {
+            self.run(
+                "INSERT INTO source_offsets VALUES (?1, ?2, ?3)
+                 ON CONFLICT (table_id, source) DO UPDATE SET body = excluded.body",
+                &[&table, source, &Json(offset)],
+            )?;
+        }
+        self.add_partitions(table, &write.new_partitions, seq)
+    }
+
+    fn commit_job(&mut self, txn: TxnId, output: &JobOutput, seq: CommitSeq, time: Millis) -> Result<()> {
+        let mut job = self.job_held_by(txn, output.id)?;
+        if job.deadline.is_some_and(|deadline| self.now > deadline) {
+            return Err(Error::JobLost(job.id));
+        }
+        let JobRequest { table, partition, .. } = &job.request;
+        if !output.dirs.is_empty() {
+            self.run(
+                "INSERT INTO visible_compactions VALUES (?1, ?2, ?3, ?4)",
+                &[table, partition, &txn, &seq],
+            )?;
+            self.run(
+                "INSERT INTO changes VALUES (?1, ?2, ?3, 1, 0, ?4, ?5)",
+                &[table, &seq, partition, &Json(&output.dirs), &Vec::<u8>::new()],
+            )?;
+        }
+        self.request_cleaning(*table, partition, seq, time, Some(job.id))?;
+        job.state = JobState::ReadyForCleaning;
+        job.ended = Some(time);
+        job.highest_write_id = Some(output.highest_write_id);
+        job.next_txn = Some(self.one("SELECT next_txn FROM counter", &[])?);
+        self.store_job(&job)
+    }
+}

@@ -1,0 +1,104 @@
+//! The metastore in SQL, written once for SQLite and PostgreSQL.
+
+mod aborts;
+mod catalog;
+mod cleaning;
+mod commits;
+mod ddl;
+mod driver;
+mod history;
+mod locks;
+mod migrations;
+mod owners;
+mod postgres;
+mod queue;
+mod sqlite;
+mod tls;
+mod transactions;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use driver::{Access, Backend, Tx};
+use owners::Owners;
+use skep_core::{Clock, CommitSeq, Millis};
+
+use crate::{Extension, Metastore, Result};
+
+/// Skep's own metastore. Any number of processes may open the same one, even while it is being created.
+#[derive(Debug)]
+pub struct SqlMetastore {
+    backend: Box<dyn Backend>,
+    owners: Option<Owners>,
+}
+
+impl SqlMetastore {
+    /// The name of the embedded metastore's directory within a warehouse.
+    pub const DIRECTORY: &str = "_metastore";
+
+    /// Opens the SQLite metastore inside `warehouse`, creating both if need be.
+    pub fn open_embedded(warehouse: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
+        let dir = warehouse.join(Self::DIRECTORY);
+        let backend = Box::new(sqlite::Sqlite::open(&dir, clock)?);
+        Ok(Self { backend, owners: Some(Owners::new(dir.join("owners"))) })
+    }
+
+    /// Opens the metastore in the schema `skep` of the PostgreSQL database at `url`, creating the schema
+    /// if need be. Time comes from the database, unless a test gives a `clock`.
+    ///
+    /// The URL takes libpq's `sslmode` and `sslrootcert`. The server's certificate and name are checked
+    /// under `verify-ca` and `verify-full`, and whenever `sslrootcert` is given.
+    pub fn open_postgres(url: &str, clock: Option<Arc<dyn Clock>>) -> Result<Self> {
+        Ok(Self { backend: Box::new(postgres::Postgres::open(url, clock)?), owners: None })
+    }
+
+    fn transact<T>(&self, access: Access, mut body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        let mut result = None;
+        self.backend.transact(access, &mut |connection, now| {
+            result = Some(body(&mut Tx { connection, owners: self.owners.as_ref(), now })?);
+            Ok(())
+        })?;
+        Ok(result.expect("a transaction that succeeded has run its body"))
+    }
+
+    fn read<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        self.transact(Access::Read, body)
+    }
+
+    fn write<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        self.transact(Access::Write, body)
+    }
+
+    fn write_durably<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        self.transact(Access::Durable, body)
+    }
+}
+
+impl Metastore for SqlMetastore {
+    fn now(&self) -> Result<Millis> {
+        self.read(|tx| Ok(tx.now))
+    }
+
+    fn extension(&self) -> Option<&dyn Extension> {
+        Some(self)
+    }
+}
+
+impl Tx<'_> {
+    fn latest_seq(&mut self) -> Result<CommitSeq> {
+        self.one("SELECT seq FROM counter", &[])
+    }
+
+    /// Takes the next place in the commit order, with a time that never runs backwards along it.
+    fn next_seq(&mut self) -> Result<(CommitSeq, Millis)> {
+        self.one(
+            "UPDATE counter SET seq = seq + 1, seq_time = CASE WHEN seq_time > ?1 THEN seq_time ELSE ?1 END
+             RETURNING seq, seq_time",
+            &[&{ self.now }],
+        )
+    }
+
+    fn next_id(&mut self) -> Result<i64> {
+        self.one("UPDATE counter SET next_id = next_id + 1 RETURNING next_id - 1", &[])
+    }
+}

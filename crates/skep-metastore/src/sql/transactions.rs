@@ -1,0 +1,201 @@
+//! A transaction's life: opening, heartbeats, its snapshot and its write ids.
+//!
+//! A snapshot is a commit sequence number. For one table it becomes Hive's valid write id list: a write id
+//! is open if its transaction is, or if it committed after the snapshot. Working that out reads only the
+//! writes since the snapshot, never the table's whole history.
+
+use skep_core::{CommitSeq, Millis, TxnId, ValidWriteIds, WriteId};
+
+use super::SqlMetastore;
+use super::driver::{Json, Tx};
+use crate::*;
+
+pub(super) struct TxnRow {
+    pub id: TxnId,
+    pub aborted: bool,
+    pub snapshot: Option<CommitSeq>,
+    pub started: Millis,
+    pub heartbeat: Millis,
+    pub owner: String,
+    pub about: NewTxn,
+}
+
+type Columns = (TxnId, bool, CommitSeq, Millis, Millis, String, Json<NewTxn>);
+
+impl From<Columns> for TxnRow {
+    fn from((id, aborted, snapshot, started, heartbeat, owner, Json(about)): Columns) -> Self {
+        Self {
+            id,
+            aborted,
+            snapshot: (snapshot.0 >= 0).then_some(snapshot),
+            started,
+            heartbeat,
+            owner,
+            about,
+        }
+    }
+}
+
+impl TxnRow {
+    pub fn has_timed_out(&self, now: Millis) -> bool {
+        now > self.heartbeat + self.about.timeout
+    }
+}
+
+impl Tx<'_> {
+    pub(super) fn txn(&mut self, id: TxnId) -> Result<Option<TxnRow>> {
+        let sql = "SELECT id, aborted, snapshot, started, heartbeat, owner, body FROM txns WHERE id = ?1";
+        Ok(self.first::<Columns>(sql, &[&id])?.map(TxnRow::from))
+    }
+
+    pub(super) fn txns(&mut self) -> Result<Vec<TxnRow>> {
+        let sql = "SELECT id, aborted, snapshot, started, heartbeat, owner, body FROM txns ORDER BY id";
+        Ok(self.all::<Columns>(sql, &[])?.into_iter().map(TxnRow::from).collect())
+    }
+
+    /// A transaction that has timed out is refused even before the housekeeper has been round, so that its
+    /// fate does not depend on who else happens to be running.
+    pub(super) fn live_txn(&mut self, id: TxnId) -> Result<TxnRow> {
+        self.txn(id)?.filter(|txn| !txn.aborted && !txn.has_timed_out(self.now)).ok_or(Error::NoSuchTxn(id))
+    }
+
+    pub(super) fn snapshot_of(&mut self, id: TxnId) -> Result<CommitSeq> {
+        self.live_txn(id)?.snapshot.ok_or(Error::NoSnapshot(id))
+    }
+
+    pub(super) fn view_at(&mut self, table: TableId, seq: CommitSeq) -> Result<TableView> {
+        let high = self.first("SELECT next_write_id - 1 FROM table_states WHERE table_id = ?1", &[&table])?;
+        let mut high: WriteId = high.ok_or(Error::TableDropped(table))?;
+        let mut open: Vec<WriteId> = self.all(
+            "SELECT write_id FROM open_writes WHERE table_id = ?1
+             UNION ALL SELECT write_id FROM committed_writes WHERE table_id = ?1 AND seq > ?2",
+            &[&table, &seq],
+        )?;
+        open.sort_unstable();
+        while open.pop_if(|last| *last == high).is_some() {
+            high.0 -= 1;
+        }
+        let aborted: Vec<(WriteId, WriteId)> =
+            self.all("SELECT first_id, last_id FROM aborted_writes WHERE table_id = ?1", &[&table])?;
+        let compactions: Vec<TxnId> = self.all(
+            "SELECT txn_id FROM visible_compactions WHERE table_id = ?1 AND seq <= ?2",
+            &[&table, &seq],
+        )?;
+        Ok(TableView {
+            write_ids: ValidWriteIds::new(high, open, aborted.into_iter().map(|(first, last)| first..=last)),
+            compactions: compactions.into_iter().collect(),
+        })
+    }
+
+    /// Drops what a transaction holds only while it is open.
+    pub(super) fn release(&mut self, txn: TxnId) -> Result<()> {
+        [
+            "DELETE FROM locks WHERE txn_id = ?1",
+            "DELETE FROM pins WHERE txn_id = ?1",
+            "DELETE FROM open_writes WHERE txn_id = ?1",
+        ]
+        .into_iter()
+        .try_for_each(|sql| self.run(sql, &[&txn]))
+    }
+}
+
+impl Transactions for SqlMetastore {
+    fn open_txn(&self, new: &NewTxn) -> Result<TxnId> {
+        self.write(|tx| {
+            let owner = tx.owners.map(|owners| owners.own_name()).transpose()?.unwrap_or_default();
+            let (id, now) =
+                (tx.one("UPDATE counter SET next_txn = next_txn + 1 RETURNING next_txn - 1", &[])?, tx.now);
+            tx.run("INSERT INTO txns VALUES (?1, 0, -1, ?2, ?2, ?3, ?4)", &[&id, &now, &owner, &Json(new)])?;
+            Ok(id)
+        })
+    }
+
+    fn heartbeat(&self, txns: &[TxnId]) -> Result<Vec<TxnId>> {
+        self.write(|tx| {
+            let (mut lost, now) = (Vec::new(), tx.now);
+            for txn in txns {
+                match tx.live_txn(*txn) {
+                    Ok(_) => tx.run("UPDATE txns SET heartbeat = ?2 WHERE id = ?1", &[txn, &now])?,
+                    Err(Error::NoSuchTxn(_)) => lost.push(*txn),
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(lost)
+        })
+    }
+
+    fn check_txn(&self, txn: TxnId) -> Result<()> {
+        self.read(|tx| tx.live_txn(txn).map(drop))
+    }
+
+    fn lock(&self, txn: TxnId, request: &LockRequest) -> Result<LockStatus> {
+        self.write(|tx| tx.request_lock(txn, request))
+    }
+
+    fn check_lock(&self, txn: TxnId, id: LockId) -> Result<LockStatus> {
+        // Waiters poll, so they stay off the counter row until there is something to do.
+        match self.read(|tx| tx.live_blocker(txn, id))? {
+            Some(blocker) => Ok(LockStatus::Waiting(id, blocker)),
+            None => self.write(|tx| tx.try_grant(txn, id)),
+        }
+    }
+
+    fn unlock(&self, txn: TxnId, id: LockId) -> Result<()> {
+        let sql = "DELETE FROM locks WHERE id = ?1 AND txn_id = ?2 RETURNING id";
+        self.write(|tx| tx.exists(sql, &[&id, &txn])?.then_some(()).ok_or(Error::NoSuchLock(id)))
+    }
+
+    fn view(&self, txn: TxnId, table: TableId) -> Result<TableView> {
+        self.read(|tx| tx.snapshot_of(txn).and_then(|snapshot| tx.view_at(table, snapshot)))
+    }
+
+    fn latest_view(&self, table: TableId) -> Result<TableView> {
+        self.read(|tx| tx.view_at(table, CommitSeq(i64::MAX)))
+    }
+
+    fn allocate_write_id(&self, txn: TxnId, table: TableId) -> Result<WriteId> {
+        self.write_durably(|tx| {
+            let snapshot = tx.snapshot_of(txn)?;
+            tx.table_at(table, snapshot)?;
+            let id = tx.one(
+                "UPDATE table_states SET next_write_id = next_write_id + 1 WHERE table_id = ?1
+                 RETURNING next_write_id - 1",
+                &[&table],
+            )?;
+            tx.run("INSERT INTO open_writes VALUES (?1, ?2, ?3)", &[&txn, &table, &id])?;
+            Ok(id)
+        })
+    }
+
+    fn commit(&self, txn: TxnId, commit: &Commit) -> Result<Option<CommitSeq>> {
+        if commit.tables.is_empty() && commit.job.is_none() && self.write(|tx| tx.end_if_read_only(txn))? {
+            return Ok(None);
+        }
+        self.write_durably(|tx| tx.commit(txn, commit)).map(Some)
+    }
+
+    fn abort(&self, txn: TxnId, how: Abort) -> Result<()> {
+        self.write(|tx| tx.abort(txn, how))
+    }
+
+    fn reap(&self) -> Result<Vec<TxnId>> {
+        self.write(|tx| tx.reap())
+    }
+
+    fn transactions(&self) -> Result<Vec<TxnInfo>> {
+        let info = |txn: TxnRow| TxnInfo {
+            id: txn.id,
+            state: if txn.aborted { TxnState::Aborted } else { TxnState::Open },
+            started: txn.started,
+            last_heartbeat: txn.heartbeat,
+            user: txn.about.user,
+            host: txn.about.host,
+            kind: txn.about.kind,
+        };
+        Ok(self.read(|tx| tx.txns())?.into_iter().map(info).collect())
+    }
+
+    fn locks(&self) -> Result<Vec<LockInfo>> {
+        self.read(|tx| tx.describe_locks())
+    }
+}
