@@ -1,1 +1,59 @@
-//! Transaction managers, lock managers, heartbeats and the housekeeper.
+//! Transactions as a SQL connection drives them, under either of Hive's managers.
+//!
+//! One [`Engine`] serves a process, one [`Session`] a connection, and one [`Transaction`] a statement or a
+//! `BEGIN` block. Calls block, and may be made from any thread. The catalog is read for planning through
+//! [`Engine::metastore`]; everything that changes it, or that must agree with a snapshot, is a method of
+//! [`Transaction`].
+//!
+//! ```
+//! # use skep_core::{Settings, TableName};
+//! # use skep_metastore::*;
+//! # use skep_txn::*;
+//! # let dir = tempfile::tempdir()?;
+//! let engine = Engine::open(dir.path(), None)?;
+//! let (session, settings) = (engine.session("ada"), Settings::default());
+//! let mut table = Table::new(TableName::new("default", "t"), vec![], FileFormat::Orc.into());
+//! table.properties.set("transactional", "true");
+//!
+//! let mut txn = session.begin(&settings)?;
+//! let table = txn.create_table(table)?;
+//! txn.commit()?;
+//!
+//! let mut txn = session.begin(&settings)?;
+//! txn.lock(&[Access::table(&table, Operation::Write)], &Wait::new("INSERT INTO t …"))?;
+//! let table = txn.table(&table.name)?; // Plan with this one: the first may be stale.
+//! let view = txn.view(&table)?; // Then list `txn.partitions(…)` and read.
+//! let output = txn.new_output(&table, OutputKind::Delta)?; // Write and publish its directories.
+//! txn.record(&table, TableWrite { operation: "INSERT".into(), ..Default::default() })?;
+//! txn.commit()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Invariant: no file is removed on a guess. A transaction removes its own only when it knows that it has
+//! not committed, and live ones only under a recorded intent.
+
+mod access;
+mod ddl;
+mod engine;
+mod error;
+mod heartbeat;
+mod intents;
+mod locking;
+mod plain;
+mod session;
+mod staging;
+mod transaction;
+mod wait;
+mod writes;
+mod zookeeper;
+
+pub use access::{Access, Operation, lock_list};
+pub use ddl::Survey;
+pub use engine::Engine;
+pub use error::{Error, Result};
+pub use plain::{PlainWrite, StagedFile};
+pub use session::Session;
+pub use staging::staging_owner;
+pub use transaction::{Committed, Transaction};
+pub use wait::{Wait, lock_budget};
+pub use writes::{Output, OutputKind, ReadView};

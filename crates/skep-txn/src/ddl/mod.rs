@@ -1,0 +1,81 @@
+//! DDL, with its effects on files.
+//!
+//! Each call takes any lock that it needs and the transaction lacks, and is durable when it returns. Only
+//! [`reserve_table`](crate::Transaction::reserve_table) waits for the commit. All are refused inside `BEGIN`.
+
+mod databases;
+mod existing;
+mod partitions;
+mod tables;
+
+use std::path::Path;
+
+pub use existing::Survey;
+use skep_core::partition;
+use skep_core::storage::{Entry, is_hidden};
+use skep_metastore::{SqlMetastore, Table};
+
+use crate::{Access, Engine, Error, Result, Transaction, Wait};
+
+/// A name becomes a path component, and part of `database.table`.
+fn require_name(name: &str) -> Result<()> {
+    let valid = !name.is_empty() && !name.contains(['.', '/']) && !name.contains(char::is_control);
+    valid.then_some(()).ok_or_else(|| Error::BadName(name.to_owned()))
+}
+
+/// Fails unless `name` has exactly the table's partition keys, which also keeps it inside the table.
+pub(crate) fn require_partition_name(table: &Table, name: &str) -> Result<()> {
+    let keys = table.partition_columns.iter().map(|column| column.field.name.to_lowercase());
+    let valid = !name.starts_with('/')
+        && partition::parse(name).is_some_and(|spec| spec.into_iter().map(|(key, _)| key).eq(keys));
+    valid
+        .then_some(())
+        .ok_or_else(|| Error::BadPartition { table: table.name.clone(), partition: name.to_owned() })
+}
+
+impl Engine {
+    /// Fails if removing `location` would take the warehouse or its metastore with it.
+    pub(crate) fn require_removable(&self, location: &Path) -> Result<()> {
+        let path = self.path(location);
+        let reserved =
+            self.root().starts_with(&path) || path.starts_with(self.root().join(SqlMetastore::DIRECTORY));
+        if reserved { Err(Error::ReservedLocation(path)) } else { Ok(()) }
+    }
+
+    /// The entries of `location` that Hive does not ignore. A missing directory has none.
+    fn visible_entries(&self, location: &Path) -> Result<Vec<Entry>> {
+        match self.storage().list(&self.path(location)) {
+            Ok(entries) => Ok(entries.into_iter().filter(|entry| !is_hidden(&entry.name)).collect()),
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn require_empty(&self, location: &Path) -> Result<()> {
+        if self.visible_entries(location)?.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::LocationNotEmpty(self.path(location)))
+        }
+    }
+
+    /// Clears the way for a directory to be moved to `location`.
+    fn vacate(&self, location: &Path) -> Result<()> {
+        let path = self.path(location);
+        if self.storage().remove_if_empty(&path)? { Ok(()) } else { Err(Error::LocationNotEmpty(path)) }
+    }
+
+    fn make_dir(&self, location: &Path) -> Result<()> {
+        let path = self.path(location);
+        if self.storage().status(&path)?.is_none() {
+            self.storage().create_dir_durably(&path)?;
+        }
+        Ok(())
+    }
+}
+
+impl Transaction {
+    fn lock_for_ddl(&mut self, accesses: &[Access]) -> Result<()> {
+        self.lock(accesses, &Wait::default())
+    }
+}

@@ -1,0 +1,177 @@
+//! What a process shares among its connections to one warehouse.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use skep_core::storage::{LocalStorage, Storage, StorageError};
+use skep_core::{Clock, Settings, SystemClock, TxnId};
+use skep_metastore::{Abort, Extension, Metastore, Partition, SqlMetastore, Table, TxnInfo, TxnKind};
+
+use crate::heartbeat::Heartbeats;
+use crate::{Error, Result, Session, Transaction, zookeeper};
+
+/// A warehouse, its storage, its metastore and a clock. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Engine(pub(crate) Arc<Shared>);
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    root: PathBuf,
+    storage: Arc<dyn Storage>,
+    metastore: Arc<dyn Metastore>,
+    clock: Arc<dyn Clock>,
+    host: String,
+    pub heartbeats: Heartbeats,
+    pub zookeeper: zookeeper::Pool,
+}
+
+/// `path` made absolute, with links resolved as far as it exists and with no `.` or `..`.
+fn resolve(path: &Path) -> Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for component in std::path::absolute(path).map_err(StorageError::of("find", path))?.components() {
+        match component {
+            Component::ParentDir => _ = resolved.pop(),
+            component => resolved.push(component),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
+    }
+    Ok(resolved)
+}
+
+impl Engine {
+    /// Opens the warehouse in a local directory, creating it if need be. `metastore` is a PostgreSQL
+    /// URL, or `None` for the embedded one.
+    pub fn open(root: &Path, metastore: Option<&str>) -> Result<Self> {
+        let (root, clock) = (resolve(root)?, Arc::new(SystemClock));
+        let metastore = match metastore {
+            None => SqlMetastore::open_embedded(&root, clock.clone())?,
+            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+                SqlMetastore::open_postgres(url, None)?
+            }
+            Some(_) => return Err(Error::UnknownMetastore),
+        };
+        Self::new(&root, Arc::new(LocalStorage), Arc::new(metastore), clock)
+    }
+
+    /// Puts an engine together from its parts.
+    pub fn new(
+        root: &Path,
+        storage: Arc<dyn Storage>,
+        metastore: Arc<dyn Metastore>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self> {
+        let root = resolve(root)?;
+        if storage.status(&root)?.is_none() {
+            storage.create_dir_durably(&root)?;
+        }
+        let heartbeats = Heartbeats::new(metastore.clone(), clock.clone());
+        let host = gethostname::gethostname().to_string_lossy().into_owned();
+        Ok(Self(Arc::new(Shared {
+            root,
+            storage,
+            metastore,
+            clock,
+            host,
+            heartbeats,
+            zookeeper: Default::default(),
+        })))
+    }
+
+    /// The warehouse's directory, as an absolute path.
+    pub fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    /// Where tables' files are.
+    pub fn storage(&self) -> &Arc<dyn Storage> {
+        &self.0.storage
+    }
+
+    /// The metastore, for reading the catalog outside any snapshot.
+    pub fn metastore(&self) -> &dyn Metastore {
+        &*self.0.metastore
+    }
+
+    /// What only Skep's own metastore has, such as `SHOW HISTORY`. The error names `feature`.
+    pub fn extension(&self, feature: &'static str) -> Result<&dyn Extension> {
+        self.metastore().extension().ok_or(Error::NeedsOwnMetastore(feature))
+    }
+
+    /// This process's clock.
+    pub fn clock(&self) -> &Arc<dyn Clock> {
+        &self.0.clock
+    }
+
+    /// This machine's name.
+    pub fn host(&self) -> &str {
+        &self.0.host
+    }
+
+    /// The name of the user that this process runs as.
+    pub fn local_user() -> String {
+        whoami::username().unwrap_or_else(|_| "unknown".to_owned())
+    }
+
+    /// The absolute path of a location in the catalog.
+    pub fn path(&self, location: &Path) -> PathBuf {
+        self.root().join(location).components().collect()
+    }
+
+    /// A table's directory.
+    pub fn table_dir(&self, table: &Table) -> PathBuf {
+        self.path(&table.location)
+    }
+
+    /// A partition's directory.
+    pub fn partition_dir(&self, table: &Table, partition: &Partition) -> PathBuf {
+        self.path(&table.location_of(partition))
+    }
+
+    /// How the catalog stores a path that a user gave: relative to the warehouse if it is inside.
+    pub(crate) fn location(&self, path: &Path) -> Result<PathBuf> {
+        let path = resolve(path)?;
+        Ok(match path.strip_prefix(self.root()) {
+            Ok(inside) if inside.as_os_str().is_empty() => ".".into(),
+            Ok(inside) => inside.to_owned(),
+            Err(_) => path,
+        })
+    }
+
+    /// Starts a connection's session.
+    pub fn session(&self, user: &str) -> Session {
+        Session::new(self.clone(), user)
+    }
+
+    /// Opens a transaction for the compactor or the housekeeper, whichever manager `settings` name.
+    pub fn begin_maintenance(&self, kind: TxnKind, settings: &Settings) -> Result<Transaction> {
+        Transaction::open(self, &Self::local_user(), kind, settings)
+    }
+
+    /// The rows of `SHOW TRANSACTIONS`, by id.
+    pub fn show_transactions(&self) -> Result<Vec<TxnInfo>> {
+        let mut txns = self.metastore().transactions()?;
+        txns.retain(|txn| {
+            matches!(txn.kind, TxnKind::Statement | TxnKind::Explicit | TxnKind::Compaction(_))
+        });
+        Ok(txns)
+    }
+
+    /// `ABORT TRANSACTIONS`. Aborts each one that is open, and fails if any was not.
+    pub fn abort_transactions(&self, txns: &[TxnId]) -> Result<()> {
+        let outcomes: Vec<_> = txns.iter().map(|txn| self.metastore().abort(*txn, Abort::Foreign)).collect();
+        Ok(outcomes.into_iter().collect::<skep_metastore::Result<()>>()?)
+    }
+
+    /// One round of the housekeeper: aborts the transactions that have timed out or whose process has
+    /// died, and finishes the moves and removals that they had begun. Returns those it aborted.
+    pub fn housekeep(&self, settings: &Settings) -> Result<Vec<TxnId>> {
+        let aborted = self.metastore().reap()?;
+        self.finish_orphaned_intents(settings)?;
+        Ok(aborted)
+    }
+
+    /// Does now what the heartbeat thread does periodically, for tests that move the clock.
+    pub fn heartbeat(&self) -> Result<()> {
+        self.0.heartbeats.beat()
+    }
+}

@@ -1,0 +1,103 @@
+//! What a transaction can fail with, and whether to try again.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use skep_core::settings::SettingsError;
+use skep_core::storage::StorageError;
+use skep_core::{TableName, TxnId};
+use skep_metastore::{Blocker, LockObject};
+
+/// The result of a call on a transaction.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failed call on a transaction or a session.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    /// Conflicts, deadlocks, timeouts and missing or existing names are among these.
+    #[error(transparent)]
+    Metastore(#[from] skep_metastore::Error),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    #[error("a metastore URL must start with postgres:// or postgresql://")]
+    UnknownMetastore,
+    #[error("{0} needs Skep's own metastore")]
+    NeedsOwnMetastore(&'static str),
+
+    #[error("locks could not be acquired in {waited:?}: gave up waiting for {blocker}")]
+    LockTimeout { blocker: Box<Blocker>, waited: Duration },
+    #[error("gave up waiting for txn {0} to finish moving files")]
+    IntentTimeout(TxnId),
+    #[error("cancelled while waiting for a lock")]
+    Cancelled,
+    #[error("{0} is not locked by this session")]
+    NotLocked(LockObject),
+    #[error("ZooKeeper at {quorum}: {source}")]
+    ZooKeeper { quorum: String, source: zookeeper_client::Error },
+    #[error("No such lock {0}; its ZooKeeper session has ended")]
+    ZooKeeperLockLost(String),
+    #[error("No such transaction txnid:{0}; it was idle for longer than skep.txn.idle.timeout")]
+    Idle(TxnId),
+
+    #[error(
+        "{0} is transactional, which DummyTxnManager does not support; \
+         set hive.support.concurrency=true and hive.txn.manager=DbTxnManager"
+    )]
+    TransactionalUnderDummy(LockObject),
+    #[error("DummyTxnManager does not support transactions; set hive.txn.manager=DbTxnManager")]
+    BeginUnderDummy,
+    #[error("explicit locks need hive.txn.manager=DummyTxnManager and hive.support.concurrency=true")]
+    ExplicitLocksUnsupported,
+    #[error("DDL is not allowed inside a transaction; COMMIT or ROLLBACK first")]
+    DdlInTransaction,
+    #[error("{0} is not transactional, so it cannot be written inside a transaction")]
+    PlainWriteInTransaction(LockObject),
+    #[error("table {0} is not transactional; set the table property 'transactional'='true'")]
+    NotTransactional(TableName),
+    #[error("table {0} is transactional, so files cannot be put straight into it")]
+    NotPlain(TableName),
+    #[error("a write to {0} was begun and never recorded")]
+    UnrecordedWrite(TableName),
+
+    #[error("'{0}' is not a valid name: it must not be empty or hold '.', '/' or a control character")]
+    BadName(String),
+    #[error("'{partition}' does not name a partition of {table}")]
+    BadPartition { table: TableName, partition: String },
+    #[error("the default database cannot be dropped")]
+    DropDefaultDatabase,
+    #[error("table {table} cannot be transactional: {reason}")]
+    CannotBeTransactional { table: TableName, reason: &'static str },
+    #[error("table {0} is transactional; 'transactional' and 'transactional_properties' cannot be changed")]
+    TransactionalForGood(TableName),
+    #[error("'{value}' is not a value for table property {key}; expected {allowed}")]
+    BadProperty { key: &'static str, value: String, allowed: &'static str },
+    #[error("table {0} is transactional, so its locations cannot be changed")]
+    TransactionalLocation(TableName),
+    #[error("{} already holds files; remove them, or choose another name or LOCATION", .0.display())]
+    LocationNotEmpty(PathBuf),
+    #[error("{} cannot hold a table's files: it overlaps the warehouse's own", .0.display())]
+    ReservedLocation(PathBuf),
+    #[error("table {table} cannot be made transactional: {} {reason}", path.display())]
+    CannotConvert { table: TableName, path: PathBuf, reason: &'static str },
+}
+
+impl Error {
+    /// Whether a statement outside `BEGIN` should be run again in a new transaction.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self, Self::Metastore(error) if error.is_retryable())
+    }
+
+    /// Whether another commit won. Run again with [`Access::excluding_writers`](crate::Access::excluding_writers),
+    /// the statement cannot lose that way.
+    pub fn is_write_conflict(&self) -> bool {
+        matches!(self, Self::Metastore(skep_metastore::Error::WriteConflict { .. }))
+    }
+
+    /// Whether the transaction has been aborted, by a timeout or by someone else.
+    pub fn is_aborted(&self) -> bool {
+        matches!(self, Self::Metastore(skep_metastore::Error::NoSuchTxn(_)) | Self::Idle(_))
+    }
+}

@@ -1,0 +1,190 @@
+//! Taking a transaction's locks, from the metastore or from ZooKeeper.
+
+use std::collections::BTreeMap;
+
+use skep_core::settings::{LockManager, TxnManager};
+use skep_core::{Settings, TableName, TxnId};
+use skep_metastore::{Lock, LockId, LockObject, LockRequest, LockStatus, TxnKind};
+
+use crate::wait::Waiter;
+use crate::{Access, Error, Operation, Result, Transaction, Wait, lock_list, zookeeper};
+
+/// Where locks are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Locker {
+    None,
+    Metastore,
+    ZooKeeper,
+}
+
+impl Locker {
+    pub fn choose(manager: TxnManager, settings: &Settings) -> Self {
+        let has_zookeeper =
+            settings.lock_manager == LockManager::ZooKeeper && !settings.zookeeper_quorum.is_empty();
+        match manager {
+            TxnManager::Dummy if !settings.support_concurrency => Self::None,
+            TxnManager::Dummy if has_zookeeper => Self::ZooKeeper,
+            _ => Self::Metastore,
+        }
+    }
+}
+
+/// A session's explicit locks, which its statements pass.
+#[derive(Clone, Debug)]
+pub(crate) struct Ally {
+    txn: TxnId,
+    nodes: Vec<String>,
+    locks: Vec<Lock>,
+}
+
+impl Ally {
+    pub fn of(holder: &Transaction) -> Self {
+        let nodes = holder.locks.zookeeper.iter().flat_map(|session| session.nodes().to_vec()).collect();
+        Self { txn: holder.id, nodes, locks: holder.locks.held.values().flatten().cloned().collect() }
+    }
+}
+
+/// What one request was given.
+#[derive(Debug, Default)]
+pub(crate) struct Grant {
+    locks: Vec<Lock>,
+    request: Option<LockId>,
+    nodes: Vec<String>,
+}
+
+/// The locks of one transaction.
+#[derive(Debug, Default)]
+pub(crate) struct Locks {
+    held: BTreeMap<LockObject, Vec<Lock>>,
+    /// Whether each table was transactional when its locks were chosen.
+    pub assumed: BTreeMap<TableName, bool>,
+    pub ally: Option<Ally>,
+    pub zookeeper: Option<zookeeper::Holder>,
+}
+
+impl Locks {
+    fn imply(&self, wanted: &Lock) -> bool {
+        let mut objects = wanted.object.parents().chain([wanted.object.clone()]);
+        objects.any(|object| self.held.get(&object).into_iter().flatten().any(|held| held.implies(wanted)))
+    }
+}
+
+impl Transaction {
+    /// Takes the locks for `accesses` all together, waiting in arrival order, and holds them to the end.
+    ///
+    /// The first call takes the snapshot, so make it even with no accesses, and ask for all that is known
+    /// in it. Before returning, it finishes any moves or removals that a dead transaction left on these
+    /// objects.
+    pub fn lock(&mut self, accesses: &[Access], wait: &Wait<'_>) -> Result<()> {
+        self.admit(accesses)?;
+        let mut locks = lock_list(accesses);
+        locks.retain(|lock| !self.locks.imply(lock));
+        if !locks.is_empty() || self.snapshot.is_none() {
+            self.acquire(&locks, wait, false)?;
+        }
+        let assumption = |access: &Access| Some((access.object.table_name()?, access.transactional?));
+        self.locks.assumed.extend(accesses.iter().filter_map(assumption));
+        Ok(())
+    }
+
+    /// Refuses what this kind of transaction may not do.
+    pub(crate) fn admit(&self, accesses: &[Access]) -> Result<()> {
+        for Access { object, operation, transactional } in accesses {
+            match (self.kind, operation, transactional) {
+                (TxnKind::Dummy, _, Some(true)) => {
+                    return Err(Error::TransactionalUnderDummy(object.clone()));
+                }
+                (TxnKind::Explicit, Operation::Define | Operation::AlterFuture, _) => {
+                    return Err(Error::DdlInTransaction);
+                }
+                (TxnKind::Explicit, Operation::Write | Operation::ExclusiveWrite, Some(false)) => {
+                    return Err(Error::PlainWriteInTransaction(object.clone()));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn locker(&self) -> Locker {
+        Locker::choose(
+            if self.kind == TxnKind::Dummy { TxnManager::Dummy } else { TxnManager::Db },
+            &self.settings,
+        )
+    }
+
+    pub(crate) fn acquire(&mut self, locks: &[Lock], wait: &Wait<'_>, explicit: bool) -> Result<Grant> {
+        let engine = self.engine.clone();
+        let mut waiter = Waiter::new(wait, &**engine.clock(), &self.settings);
+        let mut grant = Grant { locks: locks.to_vec(), ..Grant::default() };
+        let ally = self.locks.ally.as_ref().map(|ally| ally.txn);
+        let mut request = LockRequest { locks: Vec::new(), statement: wait.excerpt(), explicit, ally };
+        match self.locker() {
+            Locker::Metastore => request.locks = locks.to_vec(),
+            Locker::ZooKeeper if !locks.is_empty() => {
+                grant.nodes = self.lock_in_zookeeper(locks, explicit, &mut waiter)?
+            }
+            Locker::ZooKeeper | Locker::None => {}
+        }
+        let mut status = engine.metastore().lock(self.id, &request)?;
+        let intents = loop {
+            match status {
+                LockStatus::Granted { id, snapshot, intents } => {
+                    (grant.request, self.snapshot) = (id, Some(snapshot));
+                    break intents;
+                }
+                LockStatus::Waiting(id, blocker) => {
+                    if let Err(error) = waiter.blocked_by(blocker) {
+                        // If this fails, the request goes when the transaction does.
+                        engine.metastore().unlock(self.id, id).ok();
+                        return Err(error);
+                    }
+                    waiter.pause();
+                    status = engine.metastore().check_lock(self.id, id)?;
+                }
+            }
+        };
+        if intents {
+            self.finish_intents_on(locks, &mut waiter)?;
+        }
+        for lock in locks {
+            self.locks.held.entry(lock.object.clone()).or_default().push(lock.clone());
+        }
+        Ok(grant)
+    }
+
+    fn lock_in_zookeeper(
+        &mut self,
+        locks: &[Lock],
+        explicit: bool,
+        waiter: &mut Waiter<'_>,
+    ) -> Result<Vec<String>> {
+        let holder = match &mut self.locks.zookeeper {
+            Some(holder) => holder,
+            none => none.insert(self.engine.0.zookeeper.holder(&self.settings)?),
+        };
+        let data = zookeeper::NodeData {
+            query_id: format!("{}_{}", self.user, self.id),
+            time: self.engine.clock().now(),
+            explicit,
+            statement: waiter.wait.excerpt(),
+            client: self.engine.host().to_owned(),
+        };
+        let (friends, theirs) =
+            self.locks.ally.as_ref().map_or((&[][..], &[][..]), |ally| (&ally.nodes, &ally.locks));
+        // Asking again for what the session holds could mean queueing behind someone who waits for it.
+        let needed = locks.iter().filter(|lock| !theirs.iter().any(|held| held.implies(lock)));
+        holder.acquire(needed, &data, friends, waiter)
+    }
+
+    pub(crate) fn release(&mut self, grant: Grant) -> Result<()> {
+        for lock in &grant.locks {
+            let held = self.locks.held.entry(lock.object.clone()).or_default();
+            held.iter().position(|held| held == lock).map(|place| held.remove(place));
+        }
+        if let Some(holder) = &mut self.locks.zookeeper {
+            holder.release(&grant.nodes)?;
+        }
+        Ok(grant.request.map_or(Ok(()), |id| self.engine.metastore().unlock(self.id, id))?)
+    }
+}

@@ -1,0 +1,132 @@
+//! Writing plain tables the old way: staged files are moved into the partition's directory.
+//!
+//! Files get Hive's names: `000000_0` for bucket 0, or `000000_0_copy_1` and so on if that is taken.
+//! An overwrite first moves the old files aside. It is all one intent, so no reader sees part of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use skep_core::BucketId;
+use skep_core::storage::{Entry, is_hidden};
+use skep_metastore::{CatalogChange, FileSteps, LockObject, PartitionFilter, Table};
+
+use crate::ddl::require_partition_name;
+use crate::locking::Locker;
+use crate::wait::Waiter;
+use crate::{Access, Error, Operation, Result, Transaction, Wait};
+
+/// A complete, synced file that is waiting to join a plain table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StagedFile {
+    /// Where it is: in a [staging directory](Transaction::staging_dir) on the table's file system.
+    pub path: PathBuf,
+    /// Its bucket, or in an unbucketed table its writer's number.
+    pub bucket: BucketId,
+    /// What its name must end in, such as `.gz`. Usually empty.
+    pub extension: String,
+}
+
+/// What happens to the files already in a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlainWrite {
+    /// They stay.
+    Append,
+    /// They go. With no new files this truncates.
+    Overwrite,
+}
+
+/// Hands out the names of Hive's that a directory does not have yet, with any extension.
+pub(crate) struct FreeNames {
+    taken: BTreeSet<String>,
+    next_copy: BTreeMap<BucketId, u32>,
+}
+
+impl FreeNames {
+    pub fn besides(entries: &[Entry]) -> Self {
+        let stem = |entry: &Entry| entry.name.split('.').next().unwrap_or_default().to_owned();
+        Self { taken: entries.iter().map(stem).collect(), next_copy: BTreeMap::new() }
+    }
+
+    pub fn take(&mut self, bucket: BucketId) -> String {
+        let copy = self.next_copy.entry(bucket).or_default();
+        loop {
+            let name = if *copy == 0 {
+                format!("{:06}_0", bucket.0)
+            } else {
+                format!("{:06}_0_copy_{copy}", bucket.0)
+            };
+            *copy += 1;
+            if !self.taken.contains(&name) {
+                return name;
+            }
+        }
+    }
+}
+
+impl Transaction {
+    /// Publishes staged files into the named partitions of a plain table, durably and at once: a rollback
+    /// does not undo it. Partitions that do not exist are added, in the format of `table`; files for an
+    /// existing one must be in its own format. Under ZooKeeper it first checks that the locks are still held.
+    pub fn publish_plain(
+        &mut self,
+        table: &Table,
+        how: PlainWrite,
+        files: &BTreeMap<String, Vec<StagedFile>>,
+    ) -> Result<()> {
+        if table.is_transactional() {
+            return Err(Error::NotPlain(table.name.clone()));
+        }
+        self.admit(&[Access::table(table, Operation::Write)])?;
+        files.keys().try_for_each(|name| require_partition_name(table, name))?;
+        self.take_turn_without_locks()?;
+
+        let filter = PartitionFilter::Names(files.keys().cloned().collect());
+        let existing = self.engine.metastore().partitions(table.id, &filter, None)?;
+        let (mut steps, mut added, mut staged_in) = (FileSteps::default(), Vec::new(), BTreeSet::new());
+        for (name, files) in files {
+            let location = match existing.binary_search_by(|partition| partition.name.cmp(name)) {
+                Ok(place) => table.location_of(&existing[place]),
+                Err(_) => table.location_of(added.push_mut(table.new_partition(name))),
+            };
+            steps.objects.push(LockObject::partition(&table.name, name));
+            let mut names = self.make_room(&location, how, &mut steps)?;
+            for file in files {
+                let from = file.path.strip_prefix(self.engine.root()).unwrap_or(&file.path);
+                steps.moves.push((from.to_owned(), location.join(names.take(file.bucket) + &file.extension)));
+                let above = file.path.ancestors().skip(1);
+                let depth = above.clone().position(|dir| self.staging.iter().any(|staging| staging == dir));
+                staged_in.extend(above.take(depth.map_or(1, |depth| depth + 2)).map(Path::to_owned));
+            }
+        }
+        self.sync_dirs(staged_in)?;
+        self.apply(&[CatalogChange::AddPartitions(table.id, added)], &steps).map(drop)
+    }
+
+    /// Makes the partition's directory, plans the removal of what an overwrite replaces, and gives the names left.
+    fn make_room(&self, location: &Path, how: PlainWrite, steps: &mut FileSteps) -> Result<FreeNames> {
+        let dir = self.engine.path(location);
+        self.engine.storage().create_dir_durably(&dir)?;
+        let mut entries = self.engine.storage().list(&dir)?;
+        self.remove_abandoned_staging(&dir, &entries)?;
+        entries.retain(|entry| !is_hidden(&entry.name));
+        if how == PlainWrite::Overwrite && !entries.is_empty() {
+            self.engine.require_removable(location)?;
+            let aside = location.join(self.staging_name());
+            steps
+                .moves
+                .extend(entries.drain(..).map(|old| (location.join(&old.name), aside.join(&old.name))));
+            steps.removals.push(aside);
+        }
+        Ok(FreeNames::besides(&entries))
+    }
+
+    /// Writers that take no locks could pick the same free name, and one would lose its file.
+    fn take_turn_without_locks(&self) -> Result<()> {
+        let wait = Wait::default();
+        let mut waiter = Waiter::new(&wait, &**self.engine.clock(), &self.settings);
+        while self.locker() == Locker::None && !self.engine.metastore().try_lease(self.id, "publish")? {
+            waiter.pause();
+        }
+        Ok(())
+    }
+}

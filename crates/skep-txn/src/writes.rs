@@ -1,0 +1,184 @@
+//! A transaction's writes to transactional tables: their ids, and the record of what they published.
+//!
+//! Outputs share a write id and count their statement ids up from 0. A base cannot share: `base_6` hides
+//! every `delta_6_6`, and has no statement id by which to hide it from the statement that writes it. So
+//! `INSERT; INSERT; INSERT OVERWRITE; INSERT` makes `delta_5_5_0000`, `delta_5_5_0001`, `base_6` and
+//! `delta_7_7_0000`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use skep_core::{StatementId, TxnId, ValidWriteIds, WriteId};
+use skep_metastore::{Partition, PartitionFilter, Table, TableView, TableWrite};
+
+use crate::ddl::require_partition_name;
+use crate::transaction::require_transactional;
+use crate::{Error, Result, Transaction};
+
+/// What an output publishes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputKind {
+    /// Deltas or delete deltas.
+    Delta,
+    /// Bases: an overwrite, a truncation or a rebalancing.
+    Base,
+}
+
+/// The ids that name one output's directories and rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Output {
+    /// Durable, and above every write id that the snapshot sees.
+    pub write_id: WriteId,
+    /// Unique within the write id. Always 0 for a base.
+    pub statement: StatementId,
+}
+
+/// What a statement reads of one transactional table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReadView {
+    /// The writes it sees, those of its transaction's earlier statements included.
+    pub write_ids: ValidWriteIds,
+    /// The transaction ids in `_v` suffixes that it sees. A directory with any other suffix is invisible.
+    pub compactions: BTreeSet<TxnId>,
+    /// Directories of this write id are invisible from this statement id up: they are the running statement's.
+    pub hidden_from: Option<(WriteId, StatementId)>,
+}
+
+impl From<TableView> for ReadView {
+    fn from(TableView { write_ids, compactions }: TableView) -> Self {
+        Self { write_ids, compactions, hidden_from: None }
+    }
+}
+
+/// One transaction's writes to one table.
+#[derive(Debug)]
+pub(crate) struct Writes {
+    pub table: Table,
+    /// The partitions written.
+    pub partitions: BTreeMap<String, Partition>,
+    write_ids: Vec<WriteId>,
+    /// The next delta's ids, unless it needs a new write id.
+    next: Option<Output>,
+    /// How many write ids finished statements have used, and what `next` was then.
+    finished: (usize, Option<Output>),
+    recorded: TableWrite,
+    /// Whether some output may have published directories that `recorded` lacks.
+    unrecorded: bool,
+}
+
+impl Writes {
+    pub fn end_statement(&mut self) {
+        self.finished = (self.write_ids.len(), self.next);
+    }
+
+    pub fn extend_view(&self, TableView { write_ids: seen, compactions }: TableView) -> ReadView {
+        let (own, next) = (&self.write_ids[..self.finished.0], self.finished.1);
+        let high = own.iter().copied().fold(seen.high(), WriteId::max);
+        let open = seen.open().iter().copied().chain((seen.high().0 + 1..=high.0).map(WriteId));
+        let write_ids =
+            ValidWriteIds::new(high, open.filter(|id| !own.contains(id)), seen.aborted().to_vec());
+        ReadView { write_ids, compactions, hidden_from: next.map(|next| (next.write_id, next.statement)) }
+    }
+
+    pub fn to_commit(&self) -> Result<TableWrite> {
+        if self.unrecorded {
+            Err(Error::UnrecordedWrite(self.table.name.clone()))
+        } else {
+            Ok(self.recorded.clone())
+        }
+    }
+
+    fn add(&mut self, write: TableWrite) {
+        let all = &mut self.recorded;
+        if all.operation.is_empty() {
+            all.operation = write.operation;
+        } else if !all.operation.split(", ").any(|known| known == write.operation) {
+            all.operation = format!("{}, {}", all.operation, write.operation);
+        }
+        all.rows_inserted += write.rows_inserted;
+        all.rows_deleted += write.rows_deleted;
+        all.merge_inserted |= write.merge_inserted;
+        all.source_offset = write.source_offset.or(all.source_offset.take());
+        for (name, change) in write.partitions {
+            let partition = all.partitions.entry(name).or_default();
+            partition.dirs.extend(change.dirs);
+            partition.replaced |= change.replaced;
+            for (key, rows) in change.deleted {
+                *partition.deleted.entry(key).or_default() |= rows;
+            }
+        }
+    }
+}
+
+impl Transaction {
+    fn writes_to(&mut self, table: &Table) -> &mut Writes {
+        self.writes.entry(table.id).or_insert_with(|| Writes {
+            table: table.clone(),
+            partitions: BTreeMap::new(),
+            write_ids: Vec::new(),
+            next: None,
+            finished: (0, None),
+            recorded: TableWrite::default(),
+            unrecorded: false,
+        })
+    }
+
+    /// Gives the ids for one output of the running statement, which may span partitions. An update's
+    /// deletes and inserts may share one. [`record`](Self::record) must follow, even if nothing is written.
+    pub fn new_output(&mut self, table: &Table, kind: OutputKind) -> Result<Output> {
+        require_transactional(table)?;
+        let output = match (kind, self.writes.get(&table.id).and_then(|writes| writes.next)) {
+            (OutputKind::Delta, Some(next)) => next,
+            _ => {
+                let write_id = self.engine.metastore().allocate_write_id(self.id, table.id)?;
+                self.writes_to(table).write_ids.push(write_id);
+                Output { write_id, statement: StatementId(0) }
+            }
+        };
+        let (writes, statement) = (self.writes_to(table), StatementId(output.statement.0 + 1));
+        writes.next = (kind == OutputKind::Delta && statement <= StatementId::MAX)
+            .then_some(Output { statement, ..output });
+        writes.unrecorded = true;
+        Ok(output)
+    }
+
+    /// Records what the table's outputs have published, once all of it is durable under its final names.
+    /// Call it after every output of the statement to this table has finished, in one call or several.
+    ///
+    /// Partitions that do not exist appear with the commit, so `new_partitions` is not read. A base must be
+    /// marked `replaced`. The directories are removed if the transaction rolls back.
+    pub fn record(&mut self, table: &Table, write: TableWrite) -> Result<()> {
+        require_transactional(table)?;
+        let writes = self.writes_to(table);
+        let names: Vec<_> =
+            write.partitions.keys().filter(|name| !writes.partitions.contains_key(*name)).cloned().collect();
+        names.iter().try_for_each(|name| require_partition_name(table, name))?;
+        let existing =
+            self.engine.metastore().partitions(table.id, &PartitionFilter::Names(names.clone()), None)?;
+        let writes = self.writes_to(table);
+        writes.partitions.extend(existing.into_iter().map(|partition| (partition.name.clone(), partition)));
+        for name in names {
+            writes.partitions.entry(name).or_insert_with_key(|name| {
+                writes.recorded.new_partitions.push(table.new_partition(name));
+                table.new_partition(name)
+            });
+        }
+        writes.add(write);
+        writes.unrecorded = false;
+        Ok(())
+    }
+
+    /// Durably removes the recorded directories, and says whether those were all.
+    pub(crate) fn remove_published(&self) -> Result<bool> {
+        let storage = self.engine.storage();
+        for writes in self.writes.values() {
+            for (name, write) in &writes.recorded.partitions {
+                let dir = self.engine.partition_dir(&writes.table, &writes.partitions[name]);
+                write.dirs.iter().try_for_each(|published| storage.remove(&dir.join(&published.name)))?;
+                if storage.status(&dir)?.is_some() {
+                    storage.sync_dir(&dir)?;
+                }
+            }
+        }
+        Ok(self.writes.values().all(|writes| !writes.unrecorded))
+    }
+}
