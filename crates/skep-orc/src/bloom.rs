@@ -27,7 +27,7 @@ impl Bloom {
         let probes = stored.hashes();
         let bits =
             stored.bytes.unwrap_or_else(|| stored.words.iter().flat_map(|w| w.to_le_bytes()).collect());
-        (!bits.is_empty() && bits.len() % 8 == 0 && probes <= 1024).then_some(Self { bits, probes })
+        (!bits.is_empty() && bits.len().is_multiple_of(8) && probes <= 1024).then_some(Self { bits, probes })
     }
 
     pub fn into_proto(self) -> proto::Bloom {

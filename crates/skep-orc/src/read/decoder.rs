@@ -29,7 +29,7 @@ enum Body {
     /// A struct of which only this member is wanted, in its place.
     Enclosing(Box<Decoder>),
     Scalar(Box<dyn Values>),
-    Nested(nested::Nested),
+    Nested(Box<nested::Nested>),
 }
 
 impl Decoder {
@@ -51,7 +51,7 @@ impl Decoder {
     pub fn new(stripe: &Stripe, id: usize, to: &HiveType, form: Form) -> Decoded<Self> {
         let from = &stripe.tail.nodes[id].ty;
         let body = if from.is_nested() {
-            Body::Nested(nested::Nested::new(stripe, id, to, form)?)
+            Body::Nested(Box::new(nested::Nested::new(stripe, id, to, form)?))
         } else if convert::can_convert(from, to) {
             Body::Scalar(scalar(stripe, id, to, form)?)
         } else {

@@ -20,6 +20,9 @@ use crate::proto::{Encoding, StreamKind};
 /// The longest value that a view holds in itself.
 const INLINE: usize = 12;
 
+/// The start and length of a value.
+type Span = (u32, u32);
+
 pub fn decoder(stripe: &Stripe, id: usize, form: Form) -> Decoded<Box<dyn Values>> {
     let ty = &stripe.tail.nodes[id].ty;
     let target = match (ty, form) {
@@ -88,7 +91,7 @@ impl Views {
 
 /// The view of a span of `bytes`, which has 16 bytes of padding at its end.
 #[inline]
-fn view(bytes: &[u8], (start, length): (u32, u32)) -> u128 {
+fn view(bytes: &[u8], (start, length): Span) -> u128 {
     let head = u128::from_le_bytes(*bytes[start as usize..].first_chunk().expect("padding follows"));
     let rest = if length as usize <= INLINE {
         head & ((1 << (length * 8)) - 1)
@@ -110,7 +113,7 @@ impl Direct {
     /// The views of the kept values.
     fn views(&mut self, selection: &Selection) -> Decoded<Views> {
         let (mut bytes, mut spans) = self.spans(selection)?;
-        let slice = |(start, length): (u32, u32)| start as usize..(start + length) as usize;
+        let slice = |(start, length): Span| start as usize..(start + length) as usize;
         if self.padded {
             for span in &mut spans {
                 span.1 = bytes[slice(*span)]
@@ -137,8 +140,8 @@ impl Direct {
         Ok(Views { views, bytes: Buffer::from_vec(bytes) })
     }
 
-    /// Bytes that hold the kept values, and the start and length of each.
-    fn spans(&mut self, selection: &Selection) -> Decoded<(Vec<u8>, Vec<(u32, u32)>)> {
+    /// Bytes that hold the kept values, and where each lies.
+    fn spans(&mut self, selection: &Selection) -> Decoded<(Vec<u8>, Vec<Span>)> {
         let lengths = self.lengths.take(selection.stored)?;
         let (all_bits, total) =
             lengths.iter().fold((0, 0u64), |(bits, sum), n| (bits | *n as u64, sum.wrapping_add(*n as u64)));
@@ -166,7 +169,7 @@ impl Direct {
     }
 }
 
-fn is_text(bytes: &[u8], spans: &[(u32, u32)]) -> bool {
+fn is_text(bytes: &[u8], spans: &[Span]) -> bool {
     bytes.is_ascii()
         || simdutf8::basic::from_utf8(bytes).is_ok_and(|text| {
             let is_boundary = |offset: u32| text.is_char_boundary(offset as usize);

@@ -1,0 +1,145 @@
+//! The data files inside bases, deltas and directories of originals.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use skep_core::BucketId;
+use skep_core::storage::{Storage, StorageError, is_hidden};
+
+use super::names::{SIDE_FILE_SUFFIX, bucket_of_original, parse_bucket_file};
+use super::{DirKind, Item, Layout, State};
+use crate::error::{Error, Result};
+
+/// A file of any format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataFile {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its size in bytes.
+    pub size: u64,
+}
+
+/// The file at `path`, or those anywhere below it that are not hidden, sorted by their paths as text.
+pub fn list_files(storage: &dyn Storage, path: &Path) -> Result<Vec<DataFile>> {
+    let (mut files, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(path) = pending.pop() {
+        let missing = || StorageError::of("examine", &path)(io::ErrorKind::NotFound.into());
+        let status = storage.status(&path)?.ok_or_else(missing)?;
+        if status.is_dir {
+            let visible = storage.list(&path)?.into_iter().filter(|entry| !is_hidden(&entry.name));
+            pending.extend(visible.map(|entry| path.join(entry.name)));
+        } else {
+            files.push(DataFile { path, size: status.size });
+        }
+    }
+    files.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    Ok(files)
+}
+
+impl Layout {
+    /// The files with rows in the live originals, base and deltas: all that an insert-only table's scan reads.
+    pub fn data_files(&self, storage: &dyn Storage) -> Result<Vec<DataFile>> {
+        let mut files = Vec::new();
+        for item in self.in_state(State::Live) {
+            let path = self.partition.join(&item.name);
+            if item.directory().is_some_and(|dir| dir.kind == DirKind::DeleteDelta) {
+                return Err(Error::UnknownName { path, expected: "a directory of an insert-only table" });
+            }
+            files.extend(list_files(storage, &path)?.into_iter().filter(|file| file.size > 0));
+        }
+        Ok(files)
+    }
+
+    /// The bytes of data in `item`: 0 if it has just been removed.
+    pub fn size_of(&self, storage: &dyn Storage, item: &Item) -> Result<u64> {
+        match list_files(storage, &self.partition.join(&item.name)) {
+            Err(Error::Storage(error)) if error.is_not_found() => Ok(0),
+            files => Ok(files?.iter().map(|file| file.size).sum()),
+        }
+    }
+}
+
+/// An ORC file of a full ACID table that is not empty.
+#[derive(Clone, Debug)]
+pub struct BucketFile {
+    pub path: PathBuf,
+    /// How much of it to read.
+    pub length: u64,
+    pub bucket: BucketId,
+    /// Whether it is named as a plain file is.
+    pub may_be_plain: bool,
+}
+
+/// The files of a base or delta, and whether a streaming writer has left a side file among them.
+pub fn bucket_files(storage: &dyn Storage, dir: &Path) -> Result<(Vec<BucketFile>, bool)> {
+    // Side files are read first: one that goes missing in between leaves a complete file.
+    let (mut flushed, mut paths) = (BTreeMap::new(), Vec::new());
+    for entry in storage.list(dir)?.into_iter().filter(|entry| !is_hidden(&entry.name)) {
+        match entry.name.strip_suffix(SIDE_FILE_SUFFIX).map(|data| dir.join(data)) {
+            Some(data) => flushed.extend(flushed_length(storage, &data)?.map(|length| (data, length))),
+            None => paths.push(dir.join(entry.name)),
+        }
+    }
+    let (mut files, mut attempts) = (Vec::new(), BTreeMap::new());
+    for DataFile { path, size } in list_all(storage, paths)? {
+        let length = flushed.get(&path).copied().unwrap_or(size);
+        match parse_bucket_file(&file_name(&path)) {
+            _ if length == 0 => {}
+            Some((bucket, attempt)) => {
+                // Attempts at one task write the same rows, and the last is the one that finished.
+                let task =
+                    attempts.entry((path.parent().map(Path::to_owned), bucket)).or_insert_with(BTreeMap::new);
+                task.insert(attempt, BucketFile { path, length, bucket, may_be_plain: false });
+            }
+            None => files.push(plain(DataFile { path, size }, "bucket_00000 or 000000_0 is")?),
+        }
+    }
+    files.extend(attempts.into_values().filter_map(|task| task.into_values().next_back()));
+    Ok((files, !flushed.is_empty()))
+}
+
+/// The original files at or below `names`, in the order that numbers their rows.
+pub fn original_files<'a>(
+    storage: &dyn Storage,
+    partition: &Path,
+    names: impl IntoIterator<Item = &'a str>,
+) -> Result<Vec<BucketFile>> {
+    let files = list_all(storage, names.into_iter().map(|name| partition.join(name)))?;
+    files
+        .into_iter()
+        .filter(|file| file.size > 0)
+        .map(|file| plain(file, "000000_0 or 000000_0_copy_1 is"))
+        .collect()
+}
+
+fn list_all(storage: &dyn Storage, paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<DataFile>> {
+    let mut files = Vec::new();
+    for path in paths {
+        files.extend(list_files(storage, &path)?);
+    }
+    files.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    Ok(files)
+}
+
+fn plain(DataFile { path, size }: DataFile, expected: &'static str) -> Result<BucketFile> {
+    match bucket_of_original(&file_name(&path)) {
+        Some(bucket) => Ok(BucketFile { path, length: size, bucket, may_be_plain: true }),
+        None => Err(Error::UnknownName { path, expected }),
+    }
+}
+
+fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+/// The last whole length in the side file of `data`, if it has one.
+pub fn flushed_length(storage: &dyn Storage, data: &Path) -> Result<Option<u64>> {
+    let mut side = data.as_os_str().to_owned();
+    side.push(SIDE_FILE_SUFFIX);
+    match storage.read(Path::new(&side)) {
+        Err(error) if error.is_not_found() => Ok(None),
+        lengths => Ok(Some(lengths?.as_chunks().0.last().map_or(0, |length| u64::from_be_bytes(*length)))),
+    }
+}

@@ -1,0 +1,15 @@
+//! What lies in a partition's directory, and what each thing is to a snapshot.
+
+mod choice;
+mod compaction;
+mod files;
+mod names;
+mod survey;
+
+pub use choice::{Item, ItemKind, Layout, Listing, State};
+pub use compaction::{CompactionInputs, CompactionKind};
+pub(crate) use files::{BucketFile, bucket_files, flushed_length, original_files};
+pub use files::{DataFile, list_files};
+pub use names::{DirKind, DirName, bucket_of_original};
+pub(crate) use names::{METADATA_FILE, VERSION_FILE, bucket_file_name};
+pub use survey::{Survey, find_partitions, infer_columns, survey};

@@ -1,0 +1,288 @@
+//! Reads a split as record batches.
+//!
+//! For each batch the mask says which rows are live, the filter's columns are decoded for those, and the
+//! other columns only for the rows that pass. A column is not touched in a batch where none does.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::{filter, prep_null_mask_filter};
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::error::ArrowError;
+use serde::{Deserialize, Serialize};
+use skep_core::storage::FileReader;
+use skep_core::{Field, Form};
+use skep_orc::{BATCH_ROWS, ColumnReader, Predicate, Stripe, Tail};
+
+use super::Table;
+use super::mask::Mask;
+use super::split::{Ids, Split};
+use crate::error::{Error, Result};
+use crate::row_id::row_id_type;
+
+/// A column of a scan's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Output {
+    /// The table's column of this number, under its own name. It may be asked for in several forms.
+    Column(usize, Form),
+    /// `ROW__ID`, of [`row_id_type`].
+    RowId,
+}
+
+type Test = dyn Fn(&RecordBatch) -> Result<BooleanArray, ArrowError> + Send + Sync;
+
+/// An exact condition that a scan applies before it decodes the columns that the condition does not need.
+#[derive(Clone)]
+pub struct RowFilter {
+    inputs: Vec<Output>,
+    test: Arc<Test>,
+}
+
+impl RowFilter {
+    /// Keeps the rows for which `test` gives true. It is given batches of `inputs`, which need not be among
+    /// the scan's outputs, and sees only live rows. Its error comes back as [`Error::Arrow`].
+    pub fn new(
+        inputs: Vec<Output>,
+        test: impl Fn(&RecordBatch) -> Result<BooleanArray, ArrowError> + Send + Sync + 'static,
+    ) -> Self {
+        Self { inputs, test: Arc::new(test) }
+    }
+}
+
+impl fmt::Debug for RowFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RowFilter").field("inputs", &self.inputs).finish_non_exhaustive()
+    }
+}
+
+/// What to get from splits.
+#[derive(Clone, Debug, Default)]
+pub struct Read {
+    /// The columns of each batch. With none, batches have only a row count, which mostly costs no reading.
+    pub outputs: Vec<Output>,
+    /// A condition on the rows.
+    pub filter: Option<RowFilter>,
+    /// Set when a timestamp in [`Form::Micros`] loses digits.
+    pub dropped_digits: Arc<AtomicBool>,
+}
+
+impl Read {
+    /// Reads `outputs` from every live row.
+    pub fn new(outputs: Vec<Output>) -> Self {
+        Self { outputs, ..Self::default() }
+    }
+}
+
+impl Table {
+    /// The schema of batches of `outputs`.
+    pub fn schema(&self, outputs: &[Output]) -> Result<SchemaRef> {
+        let field = |output: &Output| match *output {
+            Output::RowId => Ok(Field::new("ROW__ID", row_id_type()).to_arrow(Form::Micros)),
+            Output::Column(index, form) => match self.columns.get(index) {
+                Some(column) => Ok(column.to_arrow(form)),
+                None => Err(Error::NoSuchColumn { index, columns: self.columns.len() }),
+            },
+        };
+        Ok(Arc::new(Schema::new(outputs.iter().map(field).collect::<Result<Vec<_>>>()?)))
+    }
+
+    /// Starts reading a split that a table with the same columns planned. The reader keeps one file open.
+    pub fn read(&self, split: &Split, read: &Read) -> Result<SplitReader> {
+        match split.live_rows().filter(|_| read.outputs.is_empty() && read.filter.is_none()) {
+            Some(rows) => {
+                Ok(SplitReader { schema: self.schema(&[])?, runs: VecDeque::from([0..rows]), decoding: None })
+            }
+            None => self.read_from(self.storage.open(split.path())?, split, read),
+        }
+    }
+
+    pub(crate) fn read_from(
+        &self,
+        file: Arc<dyn FileReader>,
+        split: &Split,
+        read: &Read,
+    ) -> Result<SplitReader> {
+        let schema = self.schema(&read.outputs)?;
+        let filter = read
+            .filter
+            .clone()
+            .map(|filter| self.schema(&filter.inputs).map(|schema| (filter, schema)))
+            .transpose()?;
+        let tail = match &split.tail {
+            Some(tail) => tail.clone(),
+            None => Arc::new(Tail::read(&file, Some(split.length))?),
+        };
+        let stripe = Stripe::open(file, tail.clone(), split.stripe, read.dropped_digits.clone())?;
+        let columns = self.project(&tail, split.shape);
+        let mut readers: Vec<(Output, Option<ColumnReader>)> = Vec::new();
+        for output in read.outputs.iter().chain(read.filter.iter().flat_map(|filter| &filter.inputs)) {
+            let reader = match *output {
+                _ if readers.iter().any(|(known, _)| known == output) => continue,
+                Output::Column(index, form) => {
+                    Some(ColumnReader::new(&stripe, columns[index].with_form(form)))
+                }
+                Output::RowId if split.ids == Ids::None => {
+                    return Err(Error::NoRowIds { path: split.path().to_owned() });
+                }
+                Output::RowId => None,
+            };
+            readers.push((*output, reader));
+        }
+        let runs = match &*split.predicate {
+            predicate if *predicate == Predicate::TRUE => VecDeque::from([stripe.rows()]),
+            predicate => stripe.select(predicate, &columns)?.into(),
+        };
+        let decoding = Decoding {
+            mask: Mask::new(split, &tail, &stripe),
+            outputs: read.outputs.clone(),
+            readers,
+            filter,
+        };
+        Ok(SplitReader { schema, runs, decoding: Some(decoding) })
+    }
+}
+
+/// The live rows of a split, in order of row id, in batches of 1 to 8,192. It ends after its first error.
+pub struct SplitReader {
+    schema: SchemaRef,
+    /// The file positions still to read.
+    runs: VecDeque<Range<u64>>,
+    /// None if rows are only counted.
+    decoding: Option<Decoding>,
+}
+
+struct Decoding {
+    mask: Mask,
+    outputs: Vec<Output>,
+    /// One for each distinct output and input. Row ids come from the mask.
+    readers: Vec<(Output, Option<ColumnReader>)>,
+    filter: Option<(RowFilter, SchemaRef)>,
+}
+
+/// Some rows of a batch, and the columns decoded for them so far.
+struct Chosen {
+    rows: Range<u64>,
+    pick: Option<Vec<u32>>,
+    decoded: Vec<(Output, ArrayRef)>,
+}
+
+impl Chosen {
+    fn len(&self) -> usize {
+        self.pick.as_ref().map_or((self.rows.end - self.rows.start) as usize, Vec::len)
+    }
+
+    /// Shrinks `rows` to just what is picked, so that columns can seek to it and stop after it.
+    fn trim(&mut self) {
+        let Some(pick) = &mut self.pick else { return };
+        let (Some(&first), Some(&last)) = (pick.first(), pick.last()) else { return };
+        if ((last - first) as u64) < (self.rows.end - self.rows.start) / 2 {
+            pick.iter_mut().for_each(|offset| *offset -= first);
+            self.rows = self.rows.start + u64::from(first)..self.rows.start + u64::from(last) + 1;
+        }
+    }
+}
+
+impl Decoding {
+    fn batch(&mut self, rows: Range<u64>, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
+        let mut chosen = Chosen { pick: self.mask.live(rows.clone())?, rows, decoded: Vec::new() };
+        if chosen.len() > 0 {
+            self.apply_filter(&mut chosen)?;
+        }
+        if chosen.len() == 0 {
+            return Ok(None);
+        }
+        chosen.trim();
+        self.assemble(&self.outputs.clone(), schema, &mut chosen).map(Some)
+    }
+
+    fn apply_filter(&mut self, chosen: &mut Chosen) -> Result<()> {
+        let Some((RowFilter { inputs, test }, schema)) = self.filter.clone() else { return Ok(()) };
+        let mut passed = test(&self.assemble(&inputs, &schema, chosen)?)?;
+        if passed.len() != chosen.len() {
+            return Err(
+                ArrowError::ComputeError("a row filter must give one value for each row".to_owned()).into()
+            );
+        }
+        if arrow::array::Array::null_count(&passed) > 0 {
+            passed = prep_null_mask_filter(&passed);
+        }
+        if passed.true_count() == chosen.len() {
+            return Ok(());
+        }
+        let offset = |index: usize| chosen.pick.as_ref().map_or(index as u32, |pick| pick[index]);
+        chosen.pick = Some(passed.values().set_indices().map(offset).collect());
+        chosen.decoded.retain(|(output, _)| self.outputs.contains(output));
+        for (_, array) in &mut chosen.decoded {
+            *array = filter(array, &passed)?;
+        }
+        Ok(())
+    }
+
+    fn assemble(
+        &mut self,
+        outputs: &[Output],
+        schema: &SchemaRef,
+        chosen: &mut Chosen,
+    ) -> Result<RecordBatch> {
+        let mut arrays = Vec::with_capacity(outputs.len());
+        for output in outputs {
+            if let Some((_, array)) = chosen.decoded.iter().find(|(known, _)| known == output) {
+                arrays.push(array.clone());
+                continue;
+            }
+            let (rows, pick) = (chosen.rows.clone(), chosen.pick.as_deref());
+            let array = match self.readers.iter_mut().find(|(known, _)| known == output) {
+                Some((_, Some(reader))) => reader.read(rows, pick)?,
+                _ => self.mask.ids(rows, pick)?.to_array(),
+            };
+            chosen.decoded.push((*output, array.clone()));
+            arrays.push(array);
+        }
+        batch(schema, arrays, chosen.len())
+    }
+}
+
+fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?)
+}
+
+impl SplitReader {
+    /// The schema of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while let Some(run) = self.runs.pop_front() {
+            let end = run.end.min(run.start + BATCH_ROWS as u64);
+            if end < run.end {
+                self.runs.push_front(end..run.end);
+            }
+            let found = match &mut self.decoding {
+                _ if run.is_empty() => None,
+                Some(decoding) => decoding.batch(run.start..end, &self.schema)?,
+                None => Some(batch(&self.schema, Vec::new(), (end - run.start) as usize)?),
+            };
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for SplitReader {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_batch().inspect_err(|_| self.runs.clear()).transpose()
+    }
+}

@@ -1,0 +1,9 @@
+//! Writing: event files go into hidden staging directories, which then take their final names.
+
+mod delta;
+mod event_file;
+mod staging;
+
+pub use delta::{DeltaWriter, WriteKind, WriteSpec};
+pub(crate) use event_file::{EventFile, FileFormat};
+pub use staging::{Published, StagedFile, Staging, WrittenFile, publish};
