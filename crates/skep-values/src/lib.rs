@@ -9,6 +9,7 @@ mod cast;
 pub mod decimal;
 mod display;
 mod import;
+pub mod java_time;
 pub mod parse;
 pub mod time;
 mod value;

@@ -124,6 +124,32 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The same value, borrowing nothing.
+    pub fn into_owned(self) -> Value<'static> {
+        let all = |values: Vec<Self>| values.into_iter().map(Self::into_owned).collect();
+        match self {
+            Self::Null => Value::Null,
+            Self::Boolean(value) => Value::Boolean(value),
+            Self::Int(value) => Value::Int(value),
+            Self::Float(value) => Value::Float(value),
+            Self::Double(value) => Value::Double(value),
+            Self::Decimal(digits, scale) => Value::Decimal(digits, scale),
+            Self::Text(text) => Value::Text(text.into_owned().into()),
+            Self::Bytes(bytes) => Value::Bytes(bytes.into_owned().into()),
+            Self::Date(days) => Value::Date(days),
+            Self::Timestamp(nanos) => Value::Timestamp(nanos),
+            Self::Instant(nanos) => Value::Instant(nanos),
+            Self::Months(months) => Value::Months(months),
+            Self::Span(nanos) => Value::Span(nanos),
+            Self::Array(elements) => Value::Array(all(elements)),
+            Self::Map(entries) => Value::Map(
+                entries.into_iter().map(|(key, value)| (key.into_owned(), value.into_owned())).collect(),
+            ),
+            Self::Struct(members) => Value::Struct(all(members)),
+            Self::Union(tag, value) => Value::Union(tag, Box::new(value.into_owned())),
+        }
+    }
+
     /// Whether this is `NULL`.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)

@@ -1,0 +1,26 @@
+//! What a read or write got past, to be told to the user once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+/// Counts events by kind and keeps the first example of each. Clones share the counts.
+#[derive(Clone, Debug, Default)]
+pub struct Remarks(Arc<Mutex<BTreeMap<&'static str, (u64, String)>>>);
+
+impl Remarks {
+    /// Counts one more event. `kind` completes a sentence such as "3 …".
+    pub fn add(&self, kind: &'static str, example: impl FnOnce() -> String) {
+        self.0.lock().entry(kind).or_insert_with(|| (0, example())).0 += 1;
+    }
+
+    /// A sentence for each kind of event since the last call.
+    pub fn take(&self) -> Vec<String> {
+        let kinds = std::mem::take(&mut *self.0.lock());
+        kinds
+            .into_iter()
+            .map(|(kind, (count, example))| format!("{count} {kind}; the first: {example}"))
+            .collect()
+    }
+}

@@ -1,0 +1,197 @@
+//! Reads `ROW FORMAT DELIMITED`. Matches Hive's `LazySimpleSerDe`: a missing or bad field is `NULL` and an
+//! extra one is ignored. Unlike Hive it counts each of those, and skips blank lines.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use skep_core::HiveType;
+use skep_values::{Strictness, Value};
+
+use super::lines::Lines;
+use super::{Delimiters, patterned};
+use crate::{Batches, Reading};
+
+pub(super) fn read(
+    mut lines: Lines,
+    delimiters: Delimiters,
+    patterns: Vec<String>,
+    reading: Reading,
+) -> Batches {
+    let mut line = Vec::new();
+    reading.batches(move |reading, builders| {
+        let width = reading.fields.len();
+        loop {
+            if !lines.next(&mut line)? {
+                return Ok(false);
+            }
+            // With one column, a blank line is how an empty string is stored.
+            if width == 1 || !line.iter().all(|byte| *byte == b' ' && delimiters.separators[0] != b' ') {
+                break;
+            }
+        }
+        let fields = delimiters.split(&line, 0, if delimiters.last_takes_rest { width } else { usize::MAX });
+        note_width(reading, &lines, fields.len(), fields.iter().skip(width).any(|extra| !extra.is_empty()));
+        for (builder, (index, _)) in builders.iter_mut().zip(&reading.wanted) {
+            let cell = Cell {
+                delimiters: &delimiters,
+                patterns: &patterns,
+                reading,
+                lines: &lines,
+                column: &reading.fields[*index].name,
+            };
+            builder.push(
+                &fields
+                    .get(*index)
+                    .map_or(Value::Null, |bytes| cell.value(bytes, &reading.fields[*index].ty, 1)),
+            )?;
+        }
+        Ok(true)
+    })
+}
+
+pub(super) fn note_width(reading: &Reading, lines: &Lines, found: usize, has_extra: bool) {
+    let example = || format!("{} has {found} of {}", lines.place(), reading.fields.len());
+    if found < reading.fields.len() {
+        reading
+            .remarks
+            .add("lines have too few fields, so the rest are NULL (is the separator right?)", example);
+    } else if has_extra {
+        reading.remarks.add("lines have too many fields, and the extra ones are ignored", example);
+    }
+}
+
+impl Delimiters {
+    /// At most `limit` parts, split on the separator of `level` where it is not escaped.
+    fn split<'a>(&self, bytes: &'a [u8], level: usize, limit: usize) -> Vec<&'a [u8]> {
+        let (separator, mut escaped) = (self.separators.get(level).copied(), false);
+        let ends_part = |byte: &u8| {
+            let is_end = !escaped && Some(*byte) == separator;
+            escaped = !escaped && Some(*byte) == self.escape;
+            is_end
+        };
+        bytes.splitn(limit, ends_part).collect()
+    }
+
+    fn unescape<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(escape) = self.escape.filter(|escape| bytes.contains(escape)) else { return bytes.into() };
+        let (mut plain, mut rest) = (Vec::new(), bytes.iter().copied());
+        while let Some(byte) = rest.next() {
+            plain.push(match (byte == escape).then(|| rest.next()).flatten() {
+                Some(b'n') => b'\n',
+                Some(b'r') => b'\r',
+                other => other.unwrap_or(byte),
+            });
+        }
+        plain.into()
+    }
+}
+
+struct Cell<'r> {
+    delimiters: &'r Delimiters,
+    patterns: &'r [String],
+    reading: &'r Reading,
+    lines: &'r Lines,
+    column: &'r str,
+}
+
+impl Cell<'_> {
+    fn value<'a>(&self, bytes: &'a [u8], ty: &HiveType, level: usize) -> Value<'a> {
+        if bytes == self.delimiters.null.as_bytes() {
+            return Value::Null;
+        }
+        let split = |bytes: &'a [u8], level, limit| {
+            if bytes.is_empty() { Vec::new() } else { self.delimiters.split(bytes, level, limit) }
+        };
+        let inner =
+            |part: Option<&&'a [u8]>, ty, level| part.map_or(Value::Null, |part| self.value(part, ty, level));
+        match ty {
+            HiveType::Array(element) => Value::Array(
+                split(bytes, level, usize::MAX)
+                    .iter()
+                    .map(|part| self.value(part, element, level + 1))
+                    .collect(),
+            ),
+            HiveType::Map(key, value) => {
+                let pairs =
+                    split(bytes, level, usize::MAX).into_iter().map(|entry| split(entry, level + 1, 2));
+                Value::Map(
+                    pairs
+                        .map(|pair| {
+                            (inner(pair.first(), key, level + 2), inner(pair.get(1), value, level + 2))
+                        })
+                        .collect(),
+                )
+            }
+            HiveType::Struct(fields) => {
+                let parts = self.delimiters.split(bytes, level, usize::MAX);
+                Value::Struct(
+                    fields
+                        .iter()
+                        .enumerate()
+                        .map(|(index, field)| inner(parts.get(index), &field.ty, level + 1))
+                        .collect(),
+                )
+            }
+            HiveType::Union(variants) => {
+                let parts = self.delimiters.split(bytes, level, 2);
+                let tag = self
+                    .value(parts[0], &HiveType::TinyInt, level)
+                    .as_int()
+                    .filter(|tag| (0..variants.len() as i64).contains(tag));
+                tag.map(|tag| {
+                    Value::Union(tag as i8, inner(parts.get(1), &variants[tag as usize], level + 1).into())
+                })
+                .into()
+            }
+            HiveType::Binary => Value::Bytes(
+                base64::engine::general_purpose::STANDARD.decode(bytes).map_or(bytes.into(), Cow::Owned),
+            ),
+            _ => match self.delimiters.unescape(bytes) {
+                Cow::Borrowed(bytes) => {
+                    primitive(bytes, ty, self.patterns, self.reading, self.lines, self.column)
+                }
+                Cow::Owned(bytes) => {
+                    primitive(&bytes, ty, self.patterns, self.reading, self.lines, self.column).into_owned()
+                }
+            },
+        }
+    }
+}
+
+/// A field's value, or what Hive makes of a bad one.
+pub(super) fn primitive<'a>(
+    bytes: &'a [u8],
+    ty: &HiveType,
+    patterns: &[String],
+    reading: &Reading,
+    lines: &Lines,
+    column: &str,
+) -> Value<'a> {
+    let example = || {
+        format!(
+            "{}, column {column}: {:?} as {ty}",
+            lines.place(),
+            String::from_utf8_lossy(&bytes[..bytes.len().min(80)])
+        )
+    };
+    let Ok(text) = str::from_utf8(bytes) else {
+        reading.remarks.add(
+            "fields are not UTF-8; name the files' encoding in the property serialization.encoding",
+            example,
+        );
+        return if ty.is_text() { Value::Bytes(bytes.into()) } else { Value::Null };
+    };
+    let strict = || reading.cast(Strictness::Strict).parse(text, ty);
+    match patterned(text, ty, patterns).or_else(strict) {
+        Some(value) => value,
+        None if text.is_empty() => Value::Null,
+        None if ty.is_text() => {
+            reading.remarks.add("fields are too long for their column and were cut short", example);
+            reading.cast(Strictness::Hive).parse(text, ty).into()
+        }
+        None => {
+            reading.remarks.add("fields do not fit their column and were read as NULL", example);
+            Value::Null
+        }
+    }
+}

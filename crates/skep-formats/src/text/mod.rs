@@ -1,0 +1,180 @@
+//! Text tables: Hive's `LazySimpleSerDe`, `OpenCSVSerde` and `JsonSerDe`.
+
+mod delimited;
+pub(crate) mod json;
+pub(crate) mod lines;
+pub(crate) mod quoted;
+mod write;
+
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use skep_core::Properties;
+use skep_core::storage::FileReader;
+pub use write::encoder;
+
+use self::lines::Lines;
+use crate::{Batches, FormatError, Reading, Result};
+
+/// The class of `ROW FORMAT DELIMITED`.
+pub const DELIMITED_SERDE: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
+/// The class of quoted CSV.
+pub const CSV_SERDE: &str = "org.apache.hadoop.hive.serde2.OpenCSVSerde";
+/// The class of one JSON object a line.
+pub const JSON_SERDE: &str = "org.apache.hadoop.hive.serde2.JsonSerDe";
+
+/// How a table's text files are laid out.
+#[derive(Clone, Debug)]
+pub struct TextFormat {
+    syntax: Syntax,
+    header_lines: usize,
+    footer_lines: usize,
+    encoding: Option<&'static Encoding>,
+    /// chrono patterns tried on a timestamp before Hive's own spelling.
+    timestamp_patterns: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Syntax {
+    Delimited(Delimiters),
+    Quoted {
+        separator: u8,
+        quote: u8,
+        escape: Option<u8>,
+    },
+    Json,
+    /// What `COPY` writes: a header, and quotes only where needed.
+    Export {
+        separator: u8,
+    },
+}
+
+#[derive(Clone, Debug)]
+struct Delimiters {
+    /// One for each level of nesting, the fields' first.
+    separators: Vec<u8>,
+    escape: Option<u8>,
+    escapes_line_breaks: bool,
+    null: String,
+    last_takes_rest: bool,
+}
+
+impl TextFormat {
+    /// The layout that a SerDe class and its properties describe. As in Hive, table properties count too.
+    pub fn new(serde: &str, serde_properties: &Properties, table_properties: &Properties) -> Result<Self> {
+        let get = |key: &str| table_properties.get(key).or_else(|| serde_properties.get(key));
+        let bad = |key, allowed| FormatError::Property {
+            key,
+            value: get(key).unwrap_or_default().to_owned(),
+            allowed,
+        };
+        let byte = |key| {
+            get(key).map(|text| one_byte(text).ok_or_else(|| bad(key, "one ASCII character"))).transpose()
+        };
+        let count = |key| {
+            get(key).map_or(Ok(0), |text| text.trim().parse().map_err(|_| bad(key, "a number of lines")))
+        };
+        let is_true = |key| get(key).is_some_and(|text| text.eq_ignore_ascii_case("true"));
+        if get("line.delim").is_some_and(|text| one_byte(text) != Some(b'\n')) {
+            return Err(bad("line.delim", "only '\\n', as in Hive; CRLF is read too"));
+        }
+        let syntax = match serde.rsplit('.').next() {
+            Some("LazySimpleSerDe") => {
+                let field = byte("field.delim")?.or(byte("serialization.format")?).unwrap_or(1);
+                // Hive before 3 misspelt this key.
+                let collection = byte("collection.delim")?.or(byte("colelction.delim")?).unwrap_or(2);
+                let deeper = (4..=8).chain([11]).chain(14..=26).chain(28..=31);
+                Syntax::Delimited(Delimiters {
+                    separators: [field, collection, byte("mapkey.delim")?.unwrap_or(3)]
+                        .into_iter()
+                        .chain(deeper)
+                        .collect(),
+                    escape: byte("escape.delim")?,
+                    escapes_line_breaks: is_true("serialization.escape.crlf"),
+                    null: get("serialization.null.format").unwrap_or("\\N").to_owned(),
+                    last_takes_rest: is_true("serialization.last.column.takes.rest"),
+                })
+            }
+            Some("OpenCSVSerde") => {
+                let quote = byte("quoteChar")?.unwrap_or(b'"');
+                let escape = byte("escapeChar")?.filter(|escape| *escape != quote);
+                Syntax::Quoted { separator: byte("separatorChar")?.unwrap_or(b','), quote, escape }
+            }
+            Some("JsonSerDe") => Syntax::Json,
+            _ => return Err(FormatError::UnknownSerde(serde.to_owned())),
+        };
+        let label = |label: &str| {
+            Encoding::for_label(label.as_bytes())
+                .ok_or_else(|| bad("serialization.encoding", "a name such as UTF-8 or ISO-8859-1"))
+        };
+        let pattern = |java: &str| {
+            skep_values::java_time::strftime(java.trim(), None)
+                .map_err(|_| bad("timestamp.formats", "Java date patterns, separated by commas"))
+        };
+        Ok(Self {
+            syntax,
+            header_lines: count("skip.header.line.count")?,
+            footer_lines: count("skip.footer.line.count")?,
+            encoding: get("serialization.encoding")
+                .map(label)
+                .transpose()?
+                .filter(|encoding| *encoding != encoding_rs::UTF_8),
+            timestamp_patterns: get("timestamp.formats")
+                .into_iter()
+                .flat_map(|list| list.split(','))
+                .map(pattern)
+                .collect::<Result<_>>()?,
+        })
+    }
+
+    /// CSV with a header, as other programs expect it.
+    pub fn export_csv(separator: u8) -> Self {
+        Self { syntax: Syntax::Export { separator }, header_lines: 1, ..Self::json() }
+    }
+
+    /// One JSON object a line.
+    pub fn json() -> Self {
+        Self {
+            syntax: Syntax::Json,
+            header_lines: 0,
+            footer_lines: 0,
+            encoding: None,
+            timestamp_patterns: Vec::new(),
+        }
+    }
+
+    /// Reads a whole file.
+    pub fn read(&self, file: Arc<dyn FileReader>, reading: Reading) -> Result<Batches> {
+        let lines = Lines::open(file, self.encoding, self.header_lines, self.footer_lines)?;
+        let patterns = self.timestamp_patterns.clone();
+        Ok(match self.syntax.clone() {
+            Syntax::Delimited(delimiters) => delimited::read(lines, delimiters, patterns, reading),
+            Syntax::Quoted { separator, quote, escape } => {
+                quoted::read(lines, separator, quote, escape, reading)
+            }
+            Syntax::Export { separator } => quoted::read(lines, separator, b'"', None, reading),
+            Syntax::Json => json::read(lines, patterns, reading),
+        })
+    }
+}
+
+/// A delimiter is a character or, as in Hive, its number.
+fn one_byte(text: &str) -> Option<u8> {
+    match text.as_bytes() {
+        _ if let Ok(number) = text.parse::<i8>() => Some(number as u8),
+        [byte] => Some(*byte),
+        _ => None,
+    }
+}
+
+/// Reads a timestamp by the first of a table's own patterns that fits.
+fn patterned<'a>(
+    text: &str,
+    ty: &skep_core::HiveType,
+    patterns: &[String],
+) -> Option<skep_values::Value<'a>> {
+    let patterns = patterns.iter().filter(|_| *ty == skep_core::HiveType::Timestamp);
+    let mut parsed = patterns
+        .filter_map(|pattern| skep_values::java_time::parse_items(text, pattern, skep_values::Tz::UTC));
+    parsed.next().map(skep_values::Value::Timestamp)
+}
