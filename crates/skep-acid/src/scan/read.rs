@@ -93,9 +93,11 @@ impl Table {
     /// Starts reading a split that a table with the same columns planned. The reader keeps one file open.
     pub fn read(&self, split: &Split, read: &Read) -> Result<SplitReader> {
         match split.live_rows().filter(|_| read.outputs.is_empty() && read.filter.is_none()) {
-            Some(rows) => {
-                Ok(SplitReader { schema: self.schema(&[])?, runs: VecDeque::from([0..rows]), decoding: None })
-            }
+            Some(rows) => Ok(SplitReader {
+                schema: self.schema(&[])?,
+                runs: std::iter::once(0..rows).collect(),
+                decoding: None,
+            }),
             None => self.read_from(self.storage.open(split.path())?, split, read),
         }
     }

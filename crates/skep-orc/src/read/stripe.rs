@@ -117,7 +117,9 @@ impl Stripe {
             && self.encoding(id)?.bloom_encoding() <= 1;
         let kind = [StreamKind::Bloom, StreamKind::OldBloom].into_iter().find(|kind| self.has(id, *kind));
         let Some(kind) = kind.filter(|_| trusted) else { return Ok(Vec::new()) };
-        let index: proto::BloomIndex = proto::parse(&self.input(id, kind).into_bytes()?, "bloom filter")?;
+        let bytes = self.input(id, kind).into_bytes()?;
+        // Before Hive 1.2 was released, its filters had other fields. The rows can be read without them.
+        let index: proto::BloomIndex = proto::parse(&bytes, "bloom filter").unwrap_or_default();
         Ok(index.filters.into_iter().map(Bloom::parse).collect())
     }
 
