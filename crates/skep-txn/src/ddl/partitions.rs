@@ -127,6 +127,7 @@ impl Transaction {
             self.engine.vacate(&table.location_of(&new))?;
             steps.objects = [from, to].map(|name| LockObject::partition(&table.name, name)).into();
             steps.moves.push((table.location_of(&old), table.location_of(&new)));
+            steps.prunings.extend(parents_within(table, from));
         } else {
             new.location = Some(table.location_of(&old));
         }

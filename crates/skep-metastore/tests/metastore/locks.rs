@@ -1,0 +1,86 @@
+use LockMode::*;
+
+use crate::*;
+
+#[test]
+fn modes_are_compatible_as_in_hive_4() {
+    let Fixture { store, _keep, .. } = &fixture();
+    let compatible = [
+        (SharedRead, [true, true, true, false]),
+        (SharedWrite, [true, true, false, false]),
+        (ExclWrite, [true, false, false, false]),
+        (Exclusive, [false; 4]),
+    ];
+    for (held, row) in compatible {
+        for ((wanted, _), expected) in compatible.iter().zip(row) {
+            let (holder, other) = (open(store), open(store));
+            assert!(is_granted(ask(store, holder, "t", held)));
+            assert_eq!(is_granted(ask(store, other, "t", *wanted)), expected, "{held} then {wanted}");
+            [holder, other].into_iter().for_each(|txn| store.abort(txn, Abort::Clean).unwrap());
+        }
+    }
+}
+
+#[test]
+fn table_lock_covers_partitions_but_partitions_are_apart() {
+    let Fixture { store, .. } = &fixture();
+    let first = open(store);
+    assert!(is_granted(ask(store, first, "t/p=1", Exclusive)));
+    assert!(is_granted(ask(store, open(store), "t/p=10", Exclusive)));
+    assert_eq!(waiting(ask(store, open(store), "t/p=1/q=2", SharedRead)).1, first);
+    assert_eq!(waiting(ask(store, open(store), "t", SharedRead)).1, first);
+}
+
+#[test]
+fn waiters_are_served_in_arrival_order_and_a_holder_passes_those_it_blocks() {
+    let Fixture { store, .. } = &fixture();
+    let [holder, dropper, reader] = [(); 3].map(|()| open(store));
+    assert!(is_granted(ask(store, holder, "t", SharedRead)));
+    let (drop_lock, _) = waiting(ask(store, dropper, "t", Exclusive));
+    let (read_lock, behind) = waiting(ask(store, reader, "t", ExclWrite));
+    assert_eq!(behind, dropper);
+    assert_eq!(store.locks().unwrap()[2].blocked_by, Some((drop_lock, 1)));
+    assert!(is_granted(ask(store, holder, "t", SharedWrite)));
+
+    store.commit(holder, &Commit::default()).unwrap();
+    assert!(!is_granted(store.check_lock(reader, read_lock)));
+    assert!(is_granted(store.check_lock(dropper, drop_lock)));
+    store.unlock(dropper, drop_lock).unwrap();
+    assert!(is_granted(store.check_lock(reader, read_lock)));
+    assert!(store.unlock(dropper, drop_lock).unwrap_err().to_string().starts_with("No such lock"));
+}
+
+#[test]
+fn request_that_closes_a_circle_fails_at_once_and_is_not_queued() {
+    let Fixture { store, .. } = &fixture();
+    let txns = [(); 3].map(|()| open(store));
+    for (txn, table) in txns.iter().zip(["a", "b", "c"]) {
+        assert!(is_granted(ask(store, *txn, table, ExclWrite)));
+    }
+    waiting(ask(store, txns[0], "b", ExclWrite));
+    waiting(ask(store, txns[1], "c", ExclWrite));
+    let error = ask(store, txns[2], "a", ExclWrite).unwrap_err();
+    assert!(error.is_retryable() && error.to_string().starts_with("deadlock"), "{error}");
+    assert_eq!(store.locks().unwrap().len(), 5);
+}
+
+#[test]
+fn each_transaction_times_out_by_its_own_timeout() {
+    let Fixture { store, clock, .. } = &fixture();
+    let (user, host, timeout) = ("bob".into(), "there".into(), Duration::from_secs(10));
+    let hasty = store.open_txn(&NewTxn { kind: TxnKind::Statement, user, host, timeout }).unwrap();
+    let patient = open(store);
+    assert!(is_granted(ask(store, hasty, "t", Exclusive)));
+    let (lock, _) = waiting(ask(store, patient, "t", Exclusive));
+    clock.advance(timeout);
+    assert!(!is_granted(store.check_lock(patient, lock)));
+    clock.advance(Duration::from_millis(1));
+    assert!(is_granted(store.check_lock(patient, lock)));
+    assert_eq!(store.heartbeat(&[hasty, patient]).unwrap(), [hasty]);
+
+    clock.advance(Duration::from_secs(300));
+    assert_eq!(store.reap().unwrap(), []);
+    clock.advance(Duration::from_millis(1));
+    assert_eq!(store.reap().unwrap(), [patient]);
+    assert_eq!(store.locks().unwrap(), []);
+}

@@ -1,0 +1,115 @@
+//! What only PostgreSQL does. Besides `SKEP_TEST_POSTGRES`, two of these need `SKEP_TEST_POSTGRES_CA`, the
+//! file of the authority behind the server's certificate, and `SKEP_TEST_POSTGRES_RESTART`, a shell command
+//! that restarts the server.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use skep_core::{Clock, SystemClock};
+use tokio_postgres::config::Host;
+
+use crate::backend::{Postgres, execute, required};
+use crate::*;
+
+const LOSE_REQUEST: u8 = 1;
+const LOSE_REPLY: u8 = 2;
+
+/// Relays connections to the server, and cuts one at its next `COMMIT` when `fault` says so.
+fn relay(url: &str, fault: Arc<AtomicU8>) -> String {
+    let config: tokio_postgres::Config = url.parse().unwrap();
+    let Host::Tcp(host) = config.get_hosts()[0].clone() else { panic!("SKEP_TEST_POSTGRES must use TCP") };
+    let (port, listener) = (config.get_ports()[0], TcpListener::bind("127.0.0.1:0").unwrap());
+    let (user, database) = (config.get_user().unwrap(), config.get_dbname().unwrap());
+    let password = String::from_utf8_lossy(config.get_password().unwrap_or_default());
+    let url =
+        format!("postgres://{user}:{password}@{}/{database}?sslmode=disable", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let (mut server, fault) = (TcpStream::connect((&*host, port)).unwrap(), fault.clone());
+            let (mut replies, mut back) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            back.set_nodelay(true).unwrap();
+            std::thread::spawn(move || std::io::copy(&mut replies, &mut back));
+            std::thread::spawn(move || {
+                let mut buffer = [0; 1 << 16];
+                while let Ok(length @ 1..) = client.read(&mut buffer) {
+                    let is_commit = buffer[..length].ends_with(b"COMMIT\0");
+                    let fault = if is_commit { fault.swap(0, Ordering::SeqCst) } else { 0 };
+                    if fault != 0 {
+                        client.shutdown(Shutdown::Both).unwrap();
+                    }
+                    if fault != LOSE_REQUEST {
+                        server.write_all(&buffer[..length]).unwrap();
+                    }
+                }
+                server.shutdown(Shutdown::Write)
+            });
+        }
+    });
+    url
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn commit_takes_effect_once_whether_its_request_or_its_reply_is_lost() {
+    let _server = SERVER.read();
+    let (postgres, fault) = (Postgres::create(), Arc::new(AtomicU8::new(0)));
+    let store = &SqlMetastore::open_postgres(&relay(&postgres.url, fault.clone()), None).unwrap();
+    let table = create(store, "t");
+    for (lost, count) in [LOSE_REQUEST, LOSE_REPLY].into_iter().zip(1..) {
+        let txn = begin(store);
+        fault.store(lost, Ordering::SeqCst);
+        assert_eq!(store.allocate_write_id(txn, table.id).unwrap().0, count);
+        assert_eq!(fault.swap(lost, Ordering::SeqCst), 0);
+        let commit = Commit { tables: [(table.id, TableWrite::default())].into(), job: None };
+        let version = store.commit(txn, &commit).unwrap();
+        assert_eq!(fault.load(Ordering::SeqCst), 0);
+        let history = store.history(table.id).unwrap();
+        assert_eq!((history.len() as i64, history.last().map(|row| row.version)), (count, version));
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn locks_and_open_transactions_survive_a_restart() {
+    let _server = SERVER.write();
+    let postgres = Postgres::create();
+    let store = &SqlMetastore::open_postgres(&postgres.url, None).unwrap();
+    let (table, holder) = (create(store, "t"), open(store));
+    assert!(is_granted(ask(store, holder, "t", LockMode::ExclWrite)));
+    let write_id = store.allocate_write_id(holder, table.id).unwrap();
+
+    let restart =
+        std::process::Command::new("sh").args(["-c", &required("SKEP_TEST_POSTGRES_RESTART")]).status();
+    assert!(restart.unwrap().success());
+    assert_eq!(waiting(ask(store, open(store), "t", LockMode::ExclWrite)).1, holder);
+    store.commit(holder, &Commit::default()).unwrap();
+    assert!(store.latest_view(table.id).unwrap().write_ids.is_valid(write_id));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn tls_checks_the_server_when_asked_to() {
+    let _server = SERVER.read();
+    let postgres = Postgres::create();
+    let open = |options: &str| SqlMetastore::open_postgres(&format!("{}&{options}", postgres.url), None);
+    open("sslmode=require").unwrap();
+    open(&format!("sslmode=verify-full&sslrootcert={}", required("SKEP_TEST_POSTGRES_CA"))).unwrap();
+    let unknown_issuer = open("sslmode=verify-full").unwrap_err().to_string();
+    assert!(unknown_issuer.contains("certificate"), "{unknown_issuer}");
+    assert!(matches!(open("sslrootcert=missing.pem"), Err(Error::Certificates { .. })));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn time_comes_from_the_database_and_a_newer_schema_is_refused() {
+    let _server = SERVER.read();
+    let postgres = Postgres::create();
+    let now = SqlMetastore::open_postgres(&postgres.url, None).unwrap().now().unwrap();
+    assert!((now.0 - SystemClock.now().0).abs() < 3_600_000, "{now:?}");
+    execute(&postgres.url, "UPDATE skep.schema_version SET version = 999");
+    assert!(matches!(
+        SqlMetastore::open_postgres(&postgres.url, None),
+        Err(Error::NewerSchema { found: 999, .. })
+    ));
+}
