@@ -56,4 +56,4 @@ pub use session::Session;
 pub use staging::staging_owner;
 pub use transaction::{Committed, Transaction};
 pub use wait::{Wait, lock_budget};
-pub use writes::{Output, OutputKind, ReadView};
+pub use writes::{Output, OutputKind, ReadView, partition_write};

@@ -7,8 +7,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use skep_acid::{Committed, DirKind, DirName, OwnWrite, Published, Snapshot, WrittenFile};
 use skep_core::{StatementId, TxnId, ValidWriteIds, WriteId};
-use skep_metastore::{Partition, PartitionFilter, Table, TableView, TableWrite};
+use skep_metastore::{
+    DirRecord, FileRecord, Partition, PartitionFilter, PartitionWrite, Table, TableView, TableWrite,
+};
 
 use crate::ddl::require_partition_name;
 use crate::transaction::require_transactional;
@@ -47,6 +50,30 @@ impl From<TableView> for ReadView {
     fn from(TableView { write_ids, compactions }: TableView) -> Self {
         Self { write_ids, compactions, hidden_from: None }
     }
+}
+
+/// The form in which `skep-acid` chooses directories.
+impl From<ReadView> for Snapshot {
+    fn from(ReadView { write_ids, compactions, hidden_from }: ReadView) -> Self {
+        let own = hidden_from.map(|(write_id, first_hidden)| OwnWrite { write_id, first_hidden });
+        Self { own: own.into_iter().collect(), ..Self::new(write_ids, Committed::Only(compactions)) }
+    }
+}
+
+/// The record of what a writer published in one partition. A base replaces what was there.
+pub fn partition_write(Published { directories, files, deleted }: Published) -> PartitionWrite {
+    let file = |file: &WrittenFile| FileRecord {
+        name: file.name.clone(),
+        size: file.size,
+        crc32: file.crc32,
+        rows: file.rows,
+    };
+    let record = |dir: &DirName| DirRecord {
+        name: dir.to_string(),
+        files: files.iter().filter(|file| file.directory == *dir).map(file).collect(),
+    };
+    let replaced = directories.iter().any(|dir| dir.kind == DirKind::Base);
+    PartitionWrite { dirs: directories.iter().map(record).collect(), deleted, replaced }
 }
 
 /// One transaction's writes to one table.

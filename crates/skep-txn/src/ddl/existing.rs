@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use skep_acid::{DirName, bucket_of_original};
 use skep_core::{BucketId, TxnId, ValidWriteIds, WriteId};
 use skep_metastore::{
     Acid, CatalogChange, ExistingWrites, FileFormat, FileSteps, LockObject, PartitionFilter, Table,
@@ -25,16 +26,6 @@ pub struct Survey {
     pub highest_write_id: WriteId,
     /// The transaction ids in `_v` suffixes.
     pub compactions: Vec<TxnId>,
-}
-
-/// Whether a file is named `NNNNNN_A` or `NNNNNN_A_copy_K`, from which its rows get their ids.
-fn has_original_name(name: &str) -> bool {
-    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    match name.split('_').collect::<Vec<_>>()[..] {
-        [bucket, attempt] => is_number(bucket) && is_number(attempt),
-        [bucket, attempt, "copy", copy] => [bucket, attempt, copy].into_iter().all(is_number),
-        _ => false,
-    }
 }
 
 fn existing_writes(survey: &Survey, valid: Option<&ValidWriteIds>) -> ExistingWrites {
@@ -101,7 +92,7 @@ impl Transaction {
         let mut names = FreeNames::besides(&entries);
         for entry in entries {
             let path = location.join(&entry.name);
-            if ["base_", "delta_", "delete_delta_"].iter().any(|kind| entry.name.starts_with(kind)) {
+            if DirName::parse(&entry.name).is_some() {
                 return Err(self.cannot_convert(table, &path, "is already part of a transactional table"));
             } else if entry.is_dir {
                 self.name_originals(table, &path, steps)?;
@@ -110,7 +101,7 @@ impl Transaction {
                 if file.size() > 0 && file.read(0..file.size().min(3))? != b"ORC"[..] {
                     return Err(self.cannot_convert(table, &path, "is not an ORC file"));
                 }
-                if !has_original_name(&entry.name) {
+                if bucket_of_original(&entry.name).is_none() {
                     if table.bucketing.is_some() {
                         return Err(self.cannot_convert(table, &path, "is not named after its bucket"));
                     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use skep_acid::DirName;
 use skep_metastore::{
     CatalogChange, Error as CatalogError, FileSteps, LockObject, Partition, PartitionFilter, Table, TableKind,
 };
@@ -85,9 +86,8 @@ impl Transaction {
     fn require_no_visible_rows(&self, table: &Table, location: &Path) -> Result<()> {
         let view = self.engine.metastore().latest_view(table.id)?;
         let is_aborted = |name: &str| {
-            let id = ["delete_delta_", "delta_", "base_"].iter().find_map(|kind| name.strip_prefix(kind));
-            let id = id.and_then(|id| id.split('_').next()?.parse().ok());
-            id.is_some_and(|id| view.write_ids.is_aborted(skep_core::WriteId(id)))
+            DirName::parse(name)
+                .is_some_and(|dir| dir.compaction.is_none() && view.write_ids.all_aborted(dir.min, dir.max))
         };
         let harmless = self.engine.visible_entries(location)?.iter().all(|entry| is_aborted(&entry.name));
         harmless.then_some(()).ok_or_else(|| Error::LocationNotEmpty(self.engine.path(location)))

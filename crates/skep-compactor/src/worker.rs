@@ -1,0 +1,239 @@
+//! Runs one job as a transaction of its own.
+//!
+//! The job is claimed before the snapshot is taken, so the snapshot sees every earlier compaction of the
+//! partition. Its output carries the transaction's id, and stays invisible unless that transaction commits
+//! while the job is still its own. A worker may therefore die, or sleep and wake, at any point.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use skep_acid::{Committed, CompactionInputs, Layout, Published, Snapshot};
+use skep_core::{Settings, WriteId};
+use skep_metastore::{
+    CompactionKind, DirRecord, Error as StoreError, Job, JobOutput, JobState, PartitionFilter, TableWrite,
+    TxnKind,
+};
+use skep_txn::{Access, Operation, OutputKind, Transaction, Wait, partition_write};
+
+use crate::show::job_name;
+use crate::{Compactor, Error, Result, RewritePlan, Task, policy};
+
+/// How often a running rewrite asks whether its job is still its own.
+const CHECK_PERIOD: Duration = Duration::from_millis(200);
+
+/// The flags that make a worker give its job back.
+#[derive(Clone, Copy)]
+pub(crate) struct Stop<'a> {
+    /// Ends a wait for locks.
+    pub waiting: &'a AtomicBool,
+    /// Ends the rewriting. Without it, a job that has its locks runs to the end.
+    pub working: Option<&'a AtomicBool>,
+}
+
+impl<'a> Stop<'a> {
+    pub fn on(flag: &'a AtomicBool) -> Self {
+        Self { waiting: flag, working: Some(flag) }
+    }
+
+    fn is_set(self) -> bool {
+        self.working.is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+}
+
+pub(crate) fn file_kind(kind: CompactionKind) -> skep_acid::CompactionKind {
+    if kind == CompactionKind::Minor {
+        skep_acid::CompactionKind::Minor
+    } else {
+        skep_acid::CompactionKind::Major
+    }
+}
+
+/// A claimed job.
+struct Run<'a> {
+    compactor: &'a Compactor,
+    job: &'a Job,
+    settings: &'a Settings,
+    stop: Stop<'a>,
+    txn: Transaction,
+    /// What has been published under the transaction's `_v` suffix.
+    dirs: Vec<DirRecord>,
+}
+
+/// How a job that did not fail came out.
+enum Outcome {
+    /// It covered the write ids up to this one.
+    Rewritten(WriteId),
+    Refused(String),
+}
+
+impl Compactor {
+    /// Claims and runs a job, and says whether it could be claimed. The job's own failure is recorded in
+    /// the queue, and is no error here.
+    pub(crate) fn run_job(&self, job: &Job, settings: &Settings, stop: Stop<'_>) -> Result<bool> {
+        let metastore = self.engine.metastore();
+        let txn = self.engine.begin_maintenance(TxnKind::Compaction(job.request.table), settings)?;
+        let Some(job) = metastore.claim_job(
+            txn.id(),
+            job.id,
+            &std::process::id().to_string(),
+            settings.worker_timeout,
+        )?
+        else {
+            return Ok(false);
+        };
+        let mut run = Run { compactor: self, job: &job, settings, stop, txn, dirs: Vec::new() };
+        let outcome = run.rewrite();
+        match run.finish(outcome) {
+            Err(error) if !error.is_interruption() => return Err(error),
+            _ => metastore.prune_jobs(
+                job.request.table,
+                &job.request.partition,
+                policy::retention(settings),
+            )?,
+        }
+        Ok(true)
+    }
+}
+
+impl Run<'_> {
+    fn rewrite(&mut self) -> Result<Outcome> {
+        let (engine, request) = (&self.compactor.engine, &self.job.request);
+        let rebalances = request.kind == CompactionKind::Rebalance;
+        let table =
+            engine.metastore().table_by_id(request.table)?.ok_or(StoreError::TableDropped(request.table))?;
+        let operation = if rebalances { Operation::ExclusiveWrite } else { Operation::Read };
+        let wait = Wait {
+            statement: &job_name(engine.host(), self.job),
+            cancel: Some(self.stop.waiting),
+            on_wait: None,
+        };
+        self.txn.lock(&[Access::partition(&table, &request.partition, operation)], &wait)?;
+        let partition =
+            self.txn.partitions(&table, &PartitionFilter::Names(vec![request.partition.clone()]))?.pop();
+        // Had the table changed before the lock, we might have locked its old name.
+        let unchanged =
+            engine.metastore().table_by_id(table.id)?.is_some_and(|now| now.version == table.version);
+        let Some(partition) = partition.filter(|_| unchanged) else {
+            return Err(StoreError::TableChanged(table.name).into());
+        };
+
+        let (dir, mut snapshot) =
+            (engine.partition_dir(&table, &partition), Snapshot::from(self.txn.view(&table)?));
+        if let Committed::Only(compactions) = &mut snapshot.compactions {
+            compactions.insert(self.txn.id());
+        }
+        let mut job_table = table.clone();
+        let overrides = request.properties.iter().filter_map(|(key, value)| {
+            let key = key.strip_prefix("tblprops.").unwrap_or(key);
+            (!key.to_lowercase().starts_with("transactional")).then_some((key, value))
+        });
+        job_table.properties.extend(overrides);
+        let plan = |task| RewritePlan {
+            table: job_table.clone(),
+            partition: partition.clone(),
+            dir: dir.clone(),
+            snapshot: snapshot.clone(),
+            task,
+        };
+        if !rebalances {
+            return self.compact(&snapshot, &dir, plan);
+        }
+        let write_id = self.txn.new_output(&table, OutputKind::Base)?.write_id;
+        let published =
+            self.execute(&plan(Task::Rebalance { write_id, order_by: request.order_by.clone() }))?;
+        let partitions = [(request.partition.clone(), partition_write(published))].into();
+        self.txn.record(
+            &table,
+            TableWrite { operation: "REBALANCE".into(), partitions, ..TableWrite::default() },
+        )?;
+        Ok(Outcome::Rewritten(write_id))
+    }
+
+    /// Rewrites all that the job may cover, after merging the deltas in runs if there are too many.
+    fn compact(
+        &mut self,
+        snapshot: &Snapshot,
+        dir: &std::path::Path,
+        plan: impl Fn(Task) -> RewritePlan,
+    ) -> Result<Outcome> {
+        let (kind, most, write_ids) =
+            (file_kind(self.job.request.kind), self.settings.max_num_delta, &snapshot.write_ids);
+        let (storage, txn, mut highest) = (self.compactor.engine.storage(), self.txn.id(), None);
+        let mut step = |inputs: CompactionInputs| {
+            let max = inputs.max;
+            let published = self.execute(&plan(Task::Compact { inputs, txn }))?;
+            self.dirs.extend(partition_write(published).dirs);
+            highest = highest.max(Some(max));
+            Ok(())
+        };
+        loop {
+            let mut layout = Layout::read(&**storage, dir, snapshot)?;
+            let Some(all) = layout.compaction_inputs(kind, write_ids, usize::MAX) else { break };
+            let (too_many, mut merged) =
+                (all.directories.iter().filter(|name| !name.starts_with("base_")).count() > most, false);
+            while too_many
+                && let Some(run) = layout.compaction_inputs(skep_acid::CompactionKind::Minor, write_ids, most)
+            {
+                layout.items.retain(|item| !run.directories.contains(&item.name));
+                match step(run) {
+                    // Only a major compaction can take these, however many they are.
+                    Err(Error::Files(skep_acid::Error::Version1 { .. })) => break,
+                    outcome => merged = outcome.map(|()| true)?,
+                }
+            }
+            if !merged {
+                step(all)?;
+                break;
+            }
+        }
+        Ok(match (highest, write_ids.min_open()) {
+            (Some(highest), _) => Outcome::Rewritten(highest),
+            (None, Some(open)) => {
+                Outcome::Refused(format!("nothing to compact below write id {open}, which is still open"))
+            }
+            (None, None) => Outcome::Refused("nothing to compact".to_owned()),
+        })
+    }
+
+    fn is_overdue(&self) -> bool {
+        let now = self.compactor.engine.metastore().now();
+        now.is_ok_and(|now| self.job.deadline.is_some_and(|deadline| now > deadline))
+    }
+
+    fn execute(&self, plan: &RewritePlan) -> Result<Published> {
+        let (next_check, cancelled) = (Mutex::new(Instant::now() + CHECK_PERIOD), AtomicBool::new(false));
+        let is_lost = || {
+            next_check.try_lock().filter(|due| Instant::now() >= **due).is_some_and(|mut due| {
+                *due = Instant::now() + CHECK_PERIOD;
+                self.is_overdue() || self.txn.check_alive().is_err_and(|error| error.is_aborted())
+            })
+        };
+        let should_stop = || {
+            cancelled.fetch_or(self.stop.is_set() || is_lost(), Ordering::Relaxed);
+            cancelled.load(Ordering::Relaxed)
+        };
+        let published =
+            plan.run(self.compactor.engine.storage(), self.compactor.rewriter.as_deref(), &should_stop);
+        published.map_err(|error| if cancelled.load(Ordering::Relaxed) { Error::Cancelled } else { error })
+    }
+
+    /// Commits the job, records why not, or gives it back. Dropping the transaction queues it again.
+    fn finish(self, outcome: Result<Outcome>) -> Result<()> {
+        let (metastore, id) = (self.compactor.engine.metastore(), self.job.id);
+        if self.is_overdue() {
+            metastore.expire_jobs()?;
+        }
+        match outcome {
+            Ok(Outcome::Rewritten(highest_write_id)) => {
+                self.txn.commit_job(JobOutput { id, highest_write_id, dirs: self.dirs })?;
+            }
+            Ok(Outcome::Refused(reason)) => {
+                metastore.end_job(self.txn.id(), id, JobState::Refused, &reason)?
+            }
+            Err(error) if error.is_interruption() => {}
+            Err(error) => metastore.end_job(self.txn.id(), id, JobState::Failed, &error.to_string())?,
+        }
+        Ok(())
+    }
+}
