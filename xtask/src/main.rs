@@ -1,2 +1,40 @@
-//! Entry point.
-fn main() {}
+//! Checks and measurements that need more than `cargo test` has: real Hive, servers, and other engines.
+//!
+//! Everything here drives the built `skep` command from outside, as a user would.
+
+mod cache;
+mod hive;
+mod interop;
+mod process;
+mod record;
+mod script;
+mod sql;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Skep's interop suites and benchmark.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Checks Skep against real Hive, PostgreSQL, ZooKeeper and other ORC readers.
+    Interop(interop::Options),
+    /// Runs `.slt` scripts on real Hive, and rewrites their expected rows with its answers.
+    Record {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Interop(options) => interop::run(&options),
+        Task::Record { files } => record::run(&files),
+    };
+    outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,82 @@
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.sql.Connection;
+import java.sql.DriverManager;
+import java.sql.Statement;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.apache.hadoop.hive.conf.HiveConf;
+import org.apache.hadoop.hive.ql.DriverFactory;
+import org.apache.hadoop.hive.ql.IDriver;
+import org.apache.hadoop.hive.ql.processors.CommandProcessor;
+import org.apache.hadoop.hive.ql.processors.CommandProcessorFactory;
+import org.apache.hadoop.hive.ql.session.SessionState;
+import org.apache.hadoop.hive.ql.txn.compactor.Cleaner;
+import org.apache.hadoop.hive.ql.txn.compactor.CompactorThread;
+import org.apache.hadoop.hive.ql.txn.compactor.Worker;
+
+/** Hive 4.1 on local Tez. The argument is the metastore's schema script. */
+public final class Hive4 extends Judge {
+  private SessionState session;
+
+  public static void main(String[] args) throws Exception {
+    new Hive4(Path.of(args[0])).serve();
+  }
+
+  private Hive4(Path schema) throws Exception {
+    String url = new HiveConf().get("javax.jdo.option.ConnectionURL");
+    try (Connection db = DriverManager.getConnection(url); Statement statement = db.createStatement()) {
+      db.setAutoCommit(false);
+      for (String sql : Files.readString(schema).replaceAll("(?m)--.*$", "").split(";")) {
+        if (!sql.isBlank()) {
+          statement.execute(sql);
+        }
+      }
+      db.commit();
+    }
+    session = SessionState.start(new HiveConf());
+  }
+
+  @Override
+  List<Object> sql(String sql) throws Exception {
+    SessionState.setCurrentSessionState(session);
+    List<Object> rows = new ArrayList<>();
+    String[] words = (sql.trim() + " ").split("\\s", 2);
+    if (List.of("set", "reset").contains(words[0].toLowerCase(Locale.ROOT))) {
+      try (CommandProcessor command = CommandProcessorFactory.get(new String[] {words[0]}, session.getConf())) {
+        command.run(words[1].trim());
+      }
+      return rows;
+    }
+    try (IDriver driver = DriverFactory.newDriver(session.getConf())) {
+      driver.run(sql);
+      for (List<Object> page = new ArrayList<>(); driver.getResults(page); page.clear()) {
+        rows.addAll(page);
+      }
+    }
+    return rows;
+  }
+
+  @Override
+  void run(String action) throws Exception {
+    switch (action) {
+      case "worker" -> pass(new Worker());
+      case "cleaner" -> pass(new Cleaner());
+      case "session" -> {
+        session.close();
+        session = SessionState.start(new HiveConf());
+      }
+      default -> throw new IllegalArgumentException(action);
+    }
+  }
+
+  private void pass(CompactorThread thread) throws Exception {
+    thread.setConf(new HiveConf(session.getConf()));
+    // With its stop flag already set, the thread makes one pass.
+    thread.init(new AtomicBoolean(true));
+    thread.start();
+    thread.join();
+  }
+}

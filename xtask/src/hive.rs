@@ -1,0 +1,156 @@
+//! Real Hive in a child JVM, with its jars from Maven Central. The Java side is in `xtask/hive`.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use crate::cache::cached;
+use crate::process::{Process, Refusal, output};
+use crate::sql::Sql;
+
+/// The packages of `java.base` that Hive reaches into.
+const OPENED: &str =
+    "lang lang.reflect net nio io text time util util.concurrent util.concurrent.atomic util.regex";
+const LOG4J1: &str = "log4j.rootLogger=WARN,e\nlog4j.appender.e=org.apache.log4j.ConsoleAppender\n\
+                      log4j.appender.e.layout=org.apache.log4j.SimpleLayout\n";
+
+/// A running Hive with one session and a metastore in memory.
+pub struct Hive {
+    pub process: Process,
+}
+
+impl Hive {
+    /// Starts Hive 4.1 with its warehouse and log in `dir`. `settings` are added to its `hive-site.xml`.
+    pub fn start(dir: &Path, settings: &[(&str, &str)]) -> Result<Self> {
+        let jars = jars(include_str!("../hive/hive4.pom.xml"))?;
+        let classes = compile("javac".as_ref(), &jars, "Hive4.java", include_str!("../hive/Hive4.java"))?;
+        configure(dir, include_str!("../hive/hive4.properties"), settings)?;
+        let mut java = Command::new("java");
+        java.args(
+            OPENED.split(' ').map(|package| format!("--add-opens=java.base/java.{package}=ALL-UNNAMED")),
+        );
+        java.arg("--add-opens=java.base/sun.nio.ch=ALL-UNNAMED");
+        Self::launch(java, dir, &classes, &jars, &["Hive4", &schema()?.to_string_lossy()])
+    }
+
+    fn launch(mut java: Command, dir: &Path, classes: &Path, jars: &Path, main: &[&str]) -> Result<Self> {
+        // The order of the class path decides between duplicate classes, so it must not depend on the disk.
+        let mut path: Vec<_> =
+            fs::read_dir(jars.join("lib"))?.map(|jar| Ok(jar?.path())).collect::<Result<_>>()?;
+        path.sort();
+        path.splice(..0, [dir.to_owned(), classes.to_owned()]);
+        java.args(["-Xmx3g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone=UTC"]);
+        java.args(["-Dfile.encoding=UTF-8", "-cp"]).arg(std::env::join_paths(path)?).args(main);
+        java.current_dir(dir).env("LC_ALL", "C.UTF-8");
+        let mut hive = Self { process: Process::start(&mut java, &dir.join("hive.log"))? };
+        hive.query("SHOW DATABASES").context("starting Hive")?;
+        Ok(hive)
+    }
+
+    /// Replaces the session, and with it whatever `SET` and `USE` changed.
+    pub fn new_session(&mut self) -> Result<()> {
+        self.act("session")
+    }
+
+    /// Runs every queued compaction. Hive may refuse one that has nothing to do, but none may fail.
+    pub fn work(&mut self) -> Result<()> {
+        let (queued, failed) = (self.jobs("initiated")?, self.jobs("failed")?);
+        (0..queued).try_for_each(|_| self.act("worker"))?;
+        let finished = self.jobs("initiated")? == 0 && self.jobs("failed")? == failed;
+        ensure!(
+            finished,
+            Refusal(format!("a compaction failed: {:?}", self.query("SHOW COMPACTIONS")?.get(1)))
+        );
+        Ok(())
+    }
+
+    /// Removes what compactions have superseded.
+    pub fn clean(&mut self) -> Result<()> {
+        // The cleaner spares what a transaction younger than `metastore.txn.opentxn.timeout` might read.
+        std::thread::sleep(Duration::from_millis(1100));
+        for _ in 0..self.jobs("ready for cleaning")? {
+            self.act("cleaner")?;
+        }
+        Ok(())
+    }
+
+    fn jobs(&mut self, state: &str) -> Result<usize> {
+        Ok(self
+            .query("SHOW COMPACTIONS")?
+            .iter()
+            .filter(|row| row.split('\t').any(|cell| cell.trim() == state))
+            .count())
+    }
+
+    fn act(&mut self, action: &str) -> Result<()> {
+        self.process.request(&json!({ "run": action })).with_context(|| format!("Hive's {action}")).map(drop)
+    }
+}
+
+impl Sql for Hive {
+    fn query(&mut self, sql: &str) -> Result<Vec<String>> {
+        // An embedded metastore has no compactor thread to wait for, so the work is done here.
+        let upper = sql.to_ascii_uppercase();
+        if let Some(at) = upper.find("AND WAIT").filter(|_| upper.starts_with("ALTER TABLE")) {
+            self.query(&format!("{}{}", &sql[..at], &sql[at + "AND WAIT".len()..]))?;
+            self.work()?;
+            return self.clean().map(|()| Vec::new());
+        }
+        self.process.request(&json!({ "sql": sql })).with_context(|| format!("Hive: {sql:.300}"))
+    }
+}
+
+fn maven(dir: &Path, arguments: &[&str]) -> Result<()> {
+    output(Command::new("mvn").current_dir(dir).args(["-B", "-q"]).args(arguments)).map(drop)
+}
+
+fn jars(pom: &str) -> Result<PathBuf> {
+    cached("jars", pom, |dir| {
+        fs::write(dir.join("pom.xml"), pom)?;
+        maven(dir, &["dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=lib"])
+    })
+}
+
+/// The script that creates the metastore's tables. Only the server's archive has it.
+fn schema() -> Result<PathBuf> {
+    let archive = "-Dartifact=org.apache.hive:hive-standalone-metastore-server:4.0.1:tar.gz:bin";
+    let script =
+        "apache-hive-metastore-4.0.1-bin/scripts/metastore/upgrade/derby/hive-schema-4.0.0.derby.sql";
+    let dir = cached("schema", (archive, script), |dir| {
+        maven(dir, &["dependency:copy", archive, "-DoutputDirectory=.", "-Dmdep.stripVersion"])?;
+        let file = dir.join("hive-standalone-metastore-server-bin.tar.gz");
+        output(Command::new("tar").current_dir(dir).arg("xzf").arg(&file).arg(script))?;
+        Ok(fs::remove_file(file)?)
+    })?;
+    Ok(dir.join(script))
+}
+
+fn compile(javac: &Path, jars: &Path, name: &str, source: &str) -> Result<PathBuf> {
+    let sources = [("Judge.java", include_str!("../hive/Judge.java")), (name, source)];
+    cached("classes", (jars, sources), |dir| {
+        sources.iter().try_for_each(|(name, source)| fs::write(dir.join(name), source))?;
+        let mut javac = Command::new(javac);
+        javac.current_dir(dir).args(["-proc:none", "-cp"]).arg(jars.join("lib/*"));
+        output(javac.args(sources.map(|(name, _)| name))).map(drop)
+    })
+}
+
+/// Hive builds fresh configurations as it goes, so settings must be in a file on the class path.
+fn configure(dir: &Path, properties: &str, settings: &[(&str, &str)]) -> Result<()> {
+    let listed =
+        properties.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='));
+    let mut xml = String::from("<configuration>\n");
+    for (name, value) in listed.chain(settings.iter().copied()) {
+        let value = value.replace("@DIR@", &dir.to_string_lossy()).replace('&', "&amp;").replace('<', "&lt;");
+        // Hadoop ignores an empty value.
+        writeln!(xml, "<property><name>{name}</name><value>{value:1}</value></property>")?;
+    }
+    fs::create_dir_all(dir)?;
+    fs::write(dir.join("log4j.properties"), LOG4J1)?;
+    Ok(fs::write(dir.join("hive-site.xml"), xml + "</configuration>\n")?)
+}

@@ -1,0 +1,100 @@
+//! What every engine under test offers, and the comparison of their answers.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+/// A connection that runs SQL.
+pub trait Sql {
+    /// The rows of one statement, each as values separated by tabs.
+    fn query(&mut self, sql: &str) -> Result<Vec<String>>;
+
+    /// The directory of `table`.
+    fn location(&mut self, table: &str) -> Result<PathBuf> {
+        let rows = self.query(&format!("DESCRIBE FORMATTED {table}"))?;
+        let location = rows.iter().find_map(|row| row.strip_prefix("Location:")?.split('\t').nth(1));
+        Ok(location
+            .with_context(|| format!("{table} has no location"))?
+            .trim()
+            .trim_start_matches("file:")
+            .into())
+    }
+}
+
+/// Fails unless the two hold the same rows in the same order, and shows the first that differ.
+pub fn same_order(expected: &[String], found: &[String]) -> Result<()> {
+    let Some(at) = (0..expected.len().max(found.len())).find(|at| expected.get(*at) != found.get(*at)) else {
+        return Ok(());
+    };
+    let show = |rows: &[String]| {
+        format!("{:.900} (of {} rows)", rows.get(at).map_or("nothing", |row| row), rows.len())
+    };
+    bail!("row {} differs\n  expected {}\n  found    {}", at + 1, show(expected), show(found))
+}
+
+/// Every file below `dir`, as a sorted path from there. Hidden names, which readers skip, are left out.
+pub fn data_files(dir: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = entries(dir)?;
+    files.retain(|path| dir.join(path).is_file());
+    Ok(files)
+}
+
+/// The sorted bases and deltas below `dir`, without statement ids and `_v` suffixes: `p=1/delta_0000001_0000001`.
+pub fn directories(dir: &Path) -> Result<Vec<String>> {
+    let plain = |path: PathBuf| {
+        let name = path.file_name()?.to_str()?;
+        let kinds = [("base_", 2), ("delta_", 3), ("delete_delta_", 4)];
+        let (_, parts) = kinds.into_iter().find(|(kind, _)| name.starts_with(kind) && !name.contains('='))?;
+        Some(
+            path.with_file_name(name.split('_').take(parts).collect::<Vec<_>>().join("_"))
+                .display()
+                .to_string(),
+        )
+    };
+    let mut names: Vec<_> = entries(dir)?.into_iter().filter_map(plain).collect();
+    names.sort();
+    Ok(names)
+}
+
+fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(dir).with_context(|| format!("listing {}", dir.display()))? {
+        let entry = entry?;
+        let name = PathBuf::from(entry.file_name());
+        if !name.to_string_lossy().starts_with(['_', '.']) {
+            if entry.file_type()?.is_dir() {
+                found.extend(entries(&entry.path())?.iter().map(|below| name.join(below)));
+            }
+            found.push(name);
+        }
+    }
+    found.sort();
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn directories_lose_statement_ids_and_suffixes() {
+        let dir = tempfile::tempdir().unwrap();
+        for name in
+            ["p=1/delta_01_01_0000", "p=1/delete_delta_02_03_v09", "base_x=1/base_04_v10", "_tmp/base_05"]
+        {
+            fs::create_dir_all(dir.path().join(name)).unwrap();
+        }
+        let expected = ["base_x=1/base_04", "p=1/delete_delta_02_03", "p=1/delta_01_01"];
+        assert_eq!(directories(dir.path()).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_changed_missing_or_extra_row_is_a_difference() {
+        let rows = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
+        same_order(&rows("a b"), &rows("a b")).unwrap();
+        for other in ["a c", "a", "a b b", "b a"] {
+            same_order(&rows("a b"), &rows(other)).unwrap_err();
+        }
+    }
+}
