@@ -1,7 +1,8 @@
 //! Compaction without a server: the writing process does it on a thread, as `git gc --auto` does.
 //!
 //! It looks only at the tables that this process has written. At exit it finishes small jobs and cleans,
-//! and gives large jobs back to the queue.
+//! and gives large jobs back to the queue. Of a large minor job it does the part that is small, or one big
+//! load would let every later one-row delta pile up behind it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,13 +10,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use skep_acid::{Layout, Snapshot, list_files};
-use skep_core::{Millis, Settings};
-use skep_metastore::{Job, PartitionFilter, Table, TableId};
+use skep_acid::{Layout, Snapshot, State};
+use skep_core::{Millis, Settings, WriteId};
+use skep_metastore::{CompactionKind, Job, PartitionFilter, Table, TableId};
 use skep_txn::ReadView;
 
 use crate::worker::{Stop, file_kind};
-use crate::{Compactor, Report, Result};
+use crate::{Compactor, Report, Result, policy};
 
 /// What a job costs at the least, in bytes of input, so that thousands of tiny ones do not hold up an exit.
 const JOB_OVERHEAD: u64 = 256 << 10;
@@ -76,6 +77,12 @@ impl Background {
     /// Has the workers and the cleaner look at a table, as after `ALTER TABLE … COMPACT`.
     pub fn wake(&self, table: &Table, settings: &Settings) {
         self.after_commit(table, &[], settings);
+    }
+
+    /// Says that the process will exit soon, so that no job is begun which [`finish`](Self::finish) would
+    /// cut short. Calling it before the last commit is noted saves that wasted work.
+    pub fn begin_exit(&self) {
+        self.shared.exiting.store(true, Ordering::Relaxed);
     }
 
     /// For a process about to exit: finishes jobs up to `skep.compactor.exit.job.size`, cleans, and stops the
@@ -155,36 +162,55 @@ impl Shared {
                 compactor.check_table(&table, &PartitionFilter::Names(Vec::from_iter(written)), settings);
             report.note(checked, "examine", &table.name);
         }
-        let admit = |job: &Job| {
-            // A job that cannot be measured is left to fail in the worker, which records why.
-            let (bytes, limit) = (self.input_bytes(&table, job).unwrap_or(0), settings.exit_job_size);
-            let has_time = || self.spent.fetch_add(bytes.max(JOB_OVERHEAD), Ordering::Relaxed) < limit;
-            let admitted = !self.exiting.load(Ordering::Relaxed) || (bytes <= limit && has_time());
-            admitted
-                .then_some(Stop { waiting: &self.exiting, working: (bytes > limit).then_some(&self.exiting) })
-        };
+        let was_exiting = self.exiting.load(Ordering::Relaxed);
+        let admit = |job: &Job| self.admit(&table, job, settings.exit_job_size);
         compactor.work(&|table| table == id, &admit, settings.worker_threads, settings, report)?;
-        Ok(settings.runs_cleaner() && compactor.clean(|table| table == id, settings, report)?)
+        // A job that the exit cut short may yet be done in part.
+        let cut_short = !was_exiting && self.exiting.load(Ordering::Relaxed);
+        Ok((settings.runs_cleaner() && compactor.clean(|table| table == id, settings, report)?) || cut_short)
     }
 
-    fn input_bytes(&self, table: &Table, job: &Job) -> Result<u64> {
+    /// Takes on any job until the exit begins, and from then on `limit` bytes of them.
+    fn admit(&self, table: &Table, job: &Job, limit: u64) -> Option<Stop<'_>> {
+        // A job that cannot be measured is left to fail in the worker, which records why.
+        let inputs = self.inputs(table, job).unwrap_or_default();
+        let (mut bytes, mut oldest) = (inputs.iter().map(|(_, bytes)| bytes).sum::<u64>(), None);
+        if self.exiting.load(Ordering::Relaxed) {
+            if bytes > limit {
+                let may_shrink = job.request.kind == CompactionKind::Minor && !job.request.manual;
+                let tail = policy::small_tail(&inputs, limit).filter(|_| may_shrink)?;
+                (oldest, bytes) = (Some(tail.0), tail.1);
+            }
+            if self.spent.fetch_add(bytes.max(JOB_OVERHEAD), Ordering::Relaxed) >= limit {
+                return None;
+            }
+        }
+        Some(Stop { waiting: &self.exiting, working: (bytes > limit).then_some(&self.exiting), oldest })
+    }
+
+    /// The bytes that a job would read, by the first write id of their directories.
+    fn inputs(&self, table: &Table, job: &Job) -> Result<Vec<(WriteId, u64)>> {
         let engine = &self.compactor.engine;
         let filter = PartitionFilter::Names(vec![job.request.partition.clone()]);
         let Some(partition) = engine.metastore().partitions(table.id, &filter, None)?.pop() else {
-            return Ok(0);
+            return Ok(Vec::new());
         };
         let snapshot = Snapshot::from(ReadView::from(engine.metastore().latest_view(table.id)?));
         let (storage, dir) = (&**engine.storage(), engine.partition_dir(table, &partition));
         let layout = Layout::read(storage, &dir, &snapshot)?;
-        let files =
+        let names: BTreeSet<_> =
             match layout.compaction_inputs(file_kind(job.request.kind), &snapshot.write_ids, usize::MAX) {
-                Some(inputs) => [inputs.originals, inputs.directories].concat(),
-                // A rebalancing rewrites even a lone base.
-                None => layout.base().map(|(name, _)| name.to_owned()).into_iter().collect(),
+                Some(inputs) => inputs.originals.into_iter().chain(inputs.directories).collect(),
+                None if job.request.kind == CompactionKind::Rebalance => {
+                    layout.in_state(State::Live).map(|item| item.name.clone()).collect()
+                }
+                None => BTreeSet::new(),
             };
-        let size = |name: &String| {
-            Ok(list_files(storage, &dir.join(name))?.iter().map(|file| file.size).sum::<u64>())
-        };
-        files.iter().map(size).sum()
+        let mut sizes = BTreeMap::<WriteId, u64>::new();
+        for item in layout.items.iter().filter(|item| names.contains(&item.name)) {
+            let first = item.directory().map(|dir| dir.min).unwrap_or_default();
+            *sizes.entry(first).or_default() += layout.size_of(storage, item)?;
+        }
+        Ok(Vec::from_iter(sizes))
     }
 }

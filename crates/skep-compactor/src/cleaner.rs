@@ -12,9 +12,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use skep_acid::{DirName, ItemKind, Layout, Listing, Snapshot, State, find_partitions};
+use skep_acid::{DirKind, DirName, ItemKind, Layout, Listing, Snapshot, State, find_partitions};
 use skep_core::settings::parse_duration;
-use skep_core::{Settings, TxnId, WriteId};
+use skep_core::{Settings, TxnId, ValidWriteIds, WriteId};
 use skep_metastore::{
     Chore, Cleaned, CleaningPlan, Extension, PartitionFilter, Sweep, Table, TableId, TableView, TxnKind,
     properties,
@@ -74,6 +74,14 @@ fn survivors<'a>(
         .iter()
         .filter(|item| !removed.contains(&item.name))
         .filter_map(|item| Some((&item.name, item.directory()?)))
+}
+
+/// The aborted writes whose events `dir` may hold. A streaming batch has them among committed ones, and
+/// a compaction's output has none.
+pub(crate) fn aborted_in(dir: DirName, write_ids: &ValidWriteIds) -> impl Iterator<Item = WriteId> {
+    let min = if dir.kind == DirKind::Base { dir.max } else { dir.min };
+    let ranges = write_ids.aborted().iter().filter(move |_| dir.compaction.is_none());
+    ranges.flat_map(move |range| min.0.max(range.start().0)..=dir.max.0.min(range.end().0)).map(WriteId)
 }
 
 /// How long a table's superseded directories are kept.
@@ -212,12 +220,8 @@ impl Cleaning<'_> {
             let current = current_layout(&listing, sweep)?;
             let doomed = if kept.contains(dir) { BTreeSet::new() } else { debris(&listing, &current, sweep) };
             removed += self.remove(dir, &doomed)?;
-            for (_, dir) in survivors(&current, &doomed).filter(|(_, dir)| dir.compaction.is_none()) {
-                let overlap = |range: &std::ops::RangeInclusive<WriteId>| {
-                    dir.min.0.max(range.start().0)..=dir.max.0.min(range.end().0)
-                };
-                remaining.extend(sweep.view.write_ids.aborted().iter().flat_map(overlap).map(WriteId));
-            }
+            let write_ids = &sweep.view.write_ids;
+            remaining.extend(survivors(&current, &doomed).flat_map(|(_, dir)| aborted_in(dir, write_ids)));
         }
         self.store.finish_sweep(self.txn.id(), sweep, &remaining)?;
         Ok(removed)

@@ -110,13 +110,15 @@ impl Compactor {
         report: &mut Report,
     ) -> Result<()> {
         let mut jobs = self.engine.metastore().pending_jobs()?;
+        let partition = |job: &Job| (job.request.table, job.request.partition.clone());
+        let taken: BTreeSet<_> =
+            jobs.iter().filter(|job| job.state == JobState::Working).map(partition).collect();
         jobs.retain(|job| {
-            job.state == JobState::Initiated
+            !taken.contains(&partition(job))
                 && job.request.pool == crate::requests::pool(&settings.job_queue)
                 && wanted(job.request.table)
         });
         jobs.sort_by_key(|job| (job.request.kind != CompactionKind::Minor, job.id));
-        let partition = |job: &Job| (job.request.table, job.request.partition.clone());
         let (threads, report) = (threads.min(jobs.len()), Mutex::new(report));
         let queue = Mutex::new((jobs, BTreeSet::new()));
         // A thread passes over the jobs of a partition that another is working on, which will take them next.

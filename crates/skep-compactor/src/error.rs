@@ -30,6 +30,8 @@ pub enum Error {
     CannotRebalance { table: TableName, reason: &'static str },
     #[error("ORDER BY applies only to COMPACT 'rebalance'")]
     OrderWithoutRebalance,
+    #[error("CLUSTERED INTO applies only to COMPACT 'rebalance'")]
+    BucketsWithoutRebalance,
     #[error("compaction {job} {state}: {message}")]
     JobFailed { job: JobId, state: JobState, message: String },
     #[error("cancelled; the compaction stays queued")]

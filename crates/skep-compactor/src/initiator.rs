@@ -14,6 +14,7 @@ use skep_metastore::{
 };
 use skep_txn::ReadView;
 
+use crate::cleaner::aborted_in;
 use crate::policy::{self, Shape};
 use crate::worker::file_kind;
 use crate::{Compactor, Error, Report, Result};
@@ -110,7 +111,7 @@ impl Compactor {
         let (metastore, settings) = (self.engine.metastore(), &thresholds_of(table, settings)?);
         let layout =
             Layout::read(&**self.engine.storage(), &self.engine.partition_dir(table, partition), snapshot)?;
-        let mut shape = self.measure(&layout)?;
+        let mut shape = self.measure(&layout, snapshot)?;
         if just_written && policy::due(&shape, settings, false).is_some() {
             shape.row_ratio = self.row_ratio(table, partition, &layout)?;
         }
@@ -151,15 +152,15 @@ impl Compactor {
         )?)
     }
 
-    fn measure(&self, layout: &Layout) -> Result<Shape> {
+    fn measure(&self, layout: &Layout, snapshot: &Snapshot) -> Result<Shape> {
         let is_delta =
             |item: &&skep_acid::Item| item.directory().is_some_and(|dir| dir.kind != DirKind::Base);
         let (deltas, base): (Vec<_>, Vec<_>) = layout.in_state(State::Live).partition(is_delta);
         let bytes = |items: &[&skep_acid::Item]| -> skep_acid::Result<u64> {
             items.iter().map(|item| layout.size_of(&**self.engine.storage(), item)).sum()
         };
-        let aborted = layout.in_state(State::Aborted).filter_map(|item| item.directory());
-        let aborted: BTreeSet<_> = aborted.map(|dir| (dir.min.0, dir.max.0)).collect();
+        let dirs = layout.items.iter().filter_map(|item| item.directory());
+        let aborted: BTreeSet<_> = dirs.flat_map(|dir| aborted_in(dir, &snapshot.write_ids)).collect();
         // Bytes matter only as a ratio of the two.
         let base_bytes = if deltas.is_empty() { 0 } else { bytes(&base)? };
         Ok(Shape {
@@ -167,7 +168,7 @@ impl Compactor {
             delta_bytes: if base_bytes == 0 { 0 } else { bytes(&deltas)? },
             base_bytes,
             row_ratio: None,
-            aborted: aborted.iter().map(|(min, max)| (max - min + 1) as usize).sum(),
+            aborted: aborted.len(),
         })
     }
 

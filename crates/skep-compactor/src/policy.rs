@@ -1,6 +1,6 @@
 //! When a partition is due for compaction. Matches Hive's `CompactorUtil.determineCompactionType`.
 
-use skep_core::{Millis, Settings};
+use skep_core::{Millis, Settings, WriteId};
 use skep_metastore::{CompactionKind, Job, JobState, Retention};
 
 /// What the initiator has measured of a partition.
@@ -34,6 +34,24 @@ pub(crate) fn due(shape: &Shape, settings: &Settings, major_is_queued: bool) -> 
     } else {
         many.then_some(CompactionKind::Minor)
     }
+}
+
+/// Deltas up to this size are always worth merging with newer ones.
+const SMALL_DELTA: u64 = 1 << 20;
+
+/// The first write id and the bytes of the newest `deltas` that are cheap to merge, if there are several.
+/// `deltas` are first write ids with sizes, oldest first.
+///
+/// A delta is taken only once the newer ones come to half its size, so each row is rewritten a logarithmic
+/// number of times.
+pub(crate) fn small_tail(deltas: &[(WriteId, u64)], limit: u64) -> Option<(WriteId, u64)> {
+    let mut total = 0;
+    let take = |&(first, bytes): &(WriteId, u64)| {
+        let cheap = total == 0 || bytes <= SMALL_DELTA.max(2 * total);
+        total += bytes;
+        (cheap && total <= limit).then_some((first, total))
+    };
+    deltas.iter().rev().map_while(take).skip(1).last()
 }
 
 /// The latest failure, if a partition's `jobs` (oldest first) have failed too often to try again yet.

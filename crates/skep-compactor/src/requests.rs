@@ -15,6 +15,12 @@ use crate::{Compactor, Error, Report, Result};
 /// The table property that names the queue for its jobs.
 const POOL_PROPERTY: &str = "hive.compactor.worker.pool";
 
+/// The job property that holds the number of files that a rebalancing is to write.
+pub(crate) const BUCKETS_PROPERTY: &str = "skep.rebalance.buckets";
+
+/// How many buckets a row id has room for.
+const MOST_BUCKETS: u32 = 4096;
+
 /// A user's request for compaction.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -41,6 +47,13 @@ impl Request {
             order_by: None,
         }
     }
+
+    /// Adds a rebalancing's `CLUSTERED INTO n BUCKETS`, which its rewriter finds in
+    /// [`RewritePlan::buckets`](crate::RewritePlan::buckets). Set [`properties`](Self::properties) first.
+    pub fn clustered_into(mut self, buckets: u32) -> Self {
+        self.properties.set(BUCKETS_PROPERTY, buckets.to_string());
+        self
+    }
 }
 
 /// A queue's name as it is stored. Hive calls the unnamed one `default`.
@@ -49,6 +62,8 @@ pub(crate) fn pool(name: &str) -> &str {
 }
 
 fn check(table: &Table, request: &Request) -> Result<()> {
+    let buckets = request.properties.get(BUCKETS_PROPERTY);
+    let is_count = |text: &str| text.parse().is_ok_and(|count| (1..=MOST_BUCKETS).contains(&count));
     let reason = match (request.kind, table.acid()) {
         (_, Acid::Plain) => return Err(skep_txn::Error::NotTransactional(table.name.clone()).into()),
         (CompactionKind::Rebalance, Acid::InsertOnly) => "it is insert-only",
@@ -56,6 +71,10 @@ fn check(table: &Table, request: &Request) -> Result<()> {
         (CompactionKind::Minor | CompactionKind::Major, _) if request.order_by.is_some() => {
             return Err(Error::OrderWithoutRebalance);
         }
+        (CompactionKind::Minor | CompactionKind::Major, _) if buckets.is_some() => {
+            return Err(Error::BucketsWithoutRebalance);
+        }
+        _ if !buckets.is_none_or(is_count) => "the number of buckets must be from 1 to 4096",
         _ => return Ok(()),
     };
     Err(Error::CannotRebalance { table: table.name.clone(), reason })

@@ -63,6 +63,11 @@ pub enum Task {
 }
 
 impl RewritePlan {
+    /// How many files a rebalancing was asked to write.
+    pub fn buckets(&self) -> Option<u32> {
+        self.table.properties.get(crate::requests::BUCKETS_PROPERTY)?.parse().ok()
+    }
+
     /// Who the table's files belong to, and so who the output is given to.
     fn owner(&self, storage: &dyn Storage) -> Result<Option<Owner>> {
         let first = storage.list(&self.dir)?.into_iter().find(|entry| !is_hidden(&entry.name));

@@ -4,6 +4,7 @@
 //! partition. Its output carries the transaction's id, and stays invisible unless that transaction commits
 //! while the job is still its own. A worker may therefore die, or sleep and wake, at any point.
 
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -22,18 +23,20 @@ use crate::{Compactor, Error, Result, RewritePlan, Task, policy};
 /// How often a running rewrite asks whether its job is still its own.
 const CHECK_PERIOD: Duration = Duration::from_millis(200);
 
-/// The flags that make a worker give its job back.
+/// How far a worker may go with a job: the flags that make it give the job back, and what to leave out.
 #[derive(Clone, Copy)]
 pub(crate) struct Stop<'a> {
     /// Ends a wait for locks.
     pub waiting: &'a AtomicBool,
     /// Ends the rewriting. Without it, a job that has its locks runs to the end.
     pub working: Option<&'a AtomicBool>,
+    /// Makes a minor compaction leave the deltas below this write id as they are.
+    pub oldest: Option<WriteId>,
 }
 
 impl<'a> Stop<'a> {
     pub fn on(flag: &'a AtomicBool) -> Self {
-        Self { waiting: flag, working: Some(flag) }
+        Self { waiting: flag, working: Some(flag), oldest: None }
     }
 
     fn is_set(self) -> bool {
@@ -58,6 +61,8 @@ struct Run<'a> {
     txn: Transaction,
     /// What has been published under the transaction's `_v` suffix.
     dirs: Vec<DirRecord>,
+    /// Where those are.
+    paths: Vec<PathBuf>,
 }
 
 /// How a job that did not fail came out.
@@ -82,7 +87,8 @@ impl Compactor {
         else {
             return Ok(false);
         };
-        let mut run = Run { compactor: self, job: &job, settings, stop, txn, dirs: Vec::new() };
+        let mut run =
+            Run { compactor: self, job: &job, settings, stop, txn, dirs: Vec::new(), paths: Vec::new() };
         let outcome = run.rewrite();
         match run.finish(outcome) {
             Err(error) if !error.is_interruption() => return Err(error),
@@ -154,21 +160,24 @@ impl Run<'_> {
     fn compact(
         &mut self,
         snapshot: &Snapshot,
-        dir: &std::path::Path,
+        dir: &Path,
         plan: impl Fn(Task) -> RewritePlan,
     ) -> Result<Outcome> {
         let (kind, most, write_ids) =
             (file_kind(self.job.request.kind), self.settings.max_num_delta, &snapshot.write_ids);
         let (storage, txn, mut highest) = (self.compactor.engine.storage(), self.txn.id(), None);
+        let oldest = self.stop.oldest.filter(|_| kind == skep_acid::CompactionKind::Minor);
         let mut step = |inputs: CompactionInputs| {
             let max = inputs.max;
             let published = self.execute(&plan(Task::Compact { inputs, txn }))?;
+            self.paths.extend(published.directories.iter().map(|name| dir.join(name.to_string())));
             self.dirs.extend(partition_write(published).dirs);
             highest = highest.max(Some(max));
             Ok(())
         };
         loop {
             let mut layout = Layout::read(&**storage, dir, snapshot)?;
+            layout.items.retain(|item| item.directory().zip(oldest).is_none_or(|(dir, id)| dir.min >= id));
             let Some(all) = layout.compaction_inputs(kind, write_ids, usize::MAX) else { break };
             let (too_many, mut merged) =
                 (all.directories.iter().filter(|name| !name.starts_with("base_")).count() > most, false);
@@ -220,20 +229,29 @@ impl Run<'_> {
 
     /// Commits the job, records why not, or gives it back. Dropping the transaction queues it again.
     fn finish(self, outcome: Result<Outcome>) -> Result<()> {
-        let (metastore, id) = (self.compactor.engine.metastore(), self.job.id);
+        let (engine, id) = (&self.compactor.engine, self.job.id);
         if self.is_overdue() {
-            metastore.expire_jobs()?;
+            engine.metastore().expire_jobs()?;
         }
-        match outcome {
+        // A worker that was paused may publish after the cleaner has been. What it cannot remove stays
+        // invisible, and goes with the partition's next cleaning.
+        let discard = || self.paths.iter().for_each(|path| _ = engine.storage().remove(path));
+        let (state, message) = match outcome {
             Ok(Outcome::Rewritten(highest_write_id)) => {
-                self.txn.commit_job(JobOutput { id, highest_write_id, dirs: self.dirs })?;
+                let committed = self.txn.commit_job(JobOutput { id, highest_write_id, dirs: self.dirs });
+                return committed.map(drop).map_err(Error::from).inspect_err(|error| {
+                    error.is_interruption().then(discard);
+                });
             }
-            Ok(Outcome::Refused(reason)) => {
-                metastore.end_job(self.txn.id(), id, JobState::Refused, &reason)?
+            Ok(Outcome::Refused(reason)) => (JobState::Refused, reason),
+            Err(error) => {
+                discard();
+                if error.is_interruption() {
+                    return Ok(());
+                }
+                (JobState::Failed, error.to_string())
             }
-            Err(error) if error.is_interruption() => {}
-            Err(error) => metastore.end_job(self.txn.id(), id, JobState::Failed, &error.to_string())?,
-        }
-        Ok(())
+        };
+        Ok(engine.metastore().end_job(self.txn.id(), id, state, &message)?)
     }
 }

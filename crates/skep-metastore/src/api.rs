@@ -100,11 +100,13 @@ pub trait CompactionQueue {
     fn job(&self, id: JobId) -> Result<Job>;
     /// Every job, or those of one partition, by id.
     fn jobs(&self, partition: Option<(TableId, &str)>) -> Result<Vec<Job>>;
-    /// The jobs that wait for a worker or have one, by id.
+    /// The jobs that wait for a worker or have one, by id. A job whose transaction has died or timed out
+    /// is first put back in the queue.
     fn pending_jobs(&self) -> Result<Vec<Job>>;
     /// Durably gives a job to `txn`, unless it is not waiting or its partition has a job running.
     fn claim_job(&self, txn: TxnId, id: JobId, worker: &str, timeout: Duration) -> Result<Option<Job>>;
-    /// Ends the job that `txn` holds with no output, as failed or refused.
+    /// Ends the job that `txn` holds with no output, as failed or refused, and aborts `txn`.
+    /// Its writers must have stopped.
     fn end_job(&self, txn: TxnId, id: JobId, state: JobState, message: &str) -> Result<()>;
     /// Aborts a pending job, and its transaction.
     fn abort_job(&self, id: JobId) -> Result<()>;

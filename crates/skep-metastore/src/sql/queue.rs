@@ -170,7 +170,21 @@ impl CompactionQueue for SqlMetastore {
     }
 
     fn pending_jobs(&self) -> Result<Vec<Job>> {
-        self.read(|tx| tx.pending_jobs())
+        // Workers poll, so they stay off the counter row until some job's owner has lapsed.
+        let (jobs, orphaned) = self.read(|tx| {
+            let (jobs, mut orphaned) = (tx.pending_jobs()?, Vec::new());
+            for txn in jobs.iter().filter_map(|job| job.txn) {
+                orphaned.extend(tx.txn(txn)?.and_then(|row| tx.lapse_of(&row)).map(|_| txn));
+            }
+            Ok((jobs, orphaned))
+        })?;
+        if orphaned.is_empty() {
+            return Ok(jobs);
+        }
+        self.write(|tx| {
+            orphaned.iter().try_for_each(|txn| tx.survives(*txn).map(drop))?;
+            tx.pending_jobs()
+        })
     }
 
     fn claim_job(&self, txn: TxnId, id: JobId, worker: &str, timeout: Duration) -> Result<Option<Job>> {
@@ -195,7 +209,12 @@ impl CompactionQueue for SqlMetastore {
     }
 
     fn end_job(&self, txn: TxnId, id: JobId, state: JobState, message: &str) -> Result<()> {
-        self.write(|tx| tx.job_held_by(txn, id).and_then(|job| tx.end_job(&job, state, message)))
+        self.write(|tx| {
+            let job = tx.job_held_by(txn, id)?;
+            tx.end_job(&job, state, message)?;
+            // A cleaner that came while the transaction was still open would leave its debris for good.
+            tx.abort(txn, Abort::Stopped)
+        })
     }
 
     fn abort_job(&self, id: JobId) -> Result<()> {

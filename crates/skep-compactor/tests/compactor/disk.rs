@@ -1,0 +1,142 @@
+//! Local storage that shows each call to a test, which can fail it or act in the middle of it.
+//!
+//! It does not really sync, since no test here cuts the power: they look at the calls instead.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fmt, io};
+
+use skep_core::storage::*;
+
+/// What becomes of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Works,
+    Fails,
+    /// It takes effect, and reports an error all the same.
+    ReplyLost,
+}
+
+type Hook = dyn Fn(&'static str, &Path) -> Fate + Send + Sync;
+
+#[derive(Clone)]
+pub struct Disk {
+    hook: Arc<Hook>,
+    /// The files being read or written, and the most that there have been at once.
+    open: Arc<(AtomicUsize, AtomicUsize)>,
+}
+
+impl fmt::Debug for Disk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Disk")
+    }
+}
+
+impl Disk {
+    pub fn plain() -> Arc<Self> {
+        Self::hooked(|_, _| Fate::Works)
+    }
+
+    pub fn hooked(hook: impl Fn(&'static str, &Path) -> Fate + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { hook: Arc::new(hook), open: Arc::default() })
+    }
+
+    /// Runs `action` just before the first `call`.
+    pub fn before(call: &'static str, action: impl FnOnce() + Send + 'static) -> Arc<Self> {
+        let action = parking_lot::Mutex::new(Some(action));
+        Self::hooked(move |made, _| {
+            let action = action.lock().take_if(|_| made == call);
+            action.into_iter().for_each(|action| action());
+            Fate::Works
+        })
+    }
+
+    pub fn most_open_files(&self) -> usize {
+        self.open.1.load(Ordering::SeqCst)
+    }
+
+    fn call<T>(&self, name: &'static str, path: &Path, effect: impl FnOnce() -> Result<T>) -> Result<T> {
+        let fault = || StorageError::of(name, path)(io::Error::other("injected fault"));
+        match (self.hook)(name, path) {
+            Fate::Works => effect(),
+            Fate::Fails => Err(fault()),
+            Fate::ReplyLost => effect().and_then(|_| Err(fault())),
+        }
+    }
+
+    fn handle<F>(&self, path: &Path, file: F) -> Handle<F> {
+        self.open.1.fetch_max(self.open.0.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
+        Handle { disk: self.clone(), path: path.to_owned(), file }
+    }
+}
+
+#[derive(Debug)]
+struct Handle<F> {
+    disk: Disk,
+    path: std::path::PathBuf,
+    file: F,
+}
+
+impl<F> Drop for Handle<F> {
+    fn drop(&mut self) {
+        self.disk.open.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+impl FileReader for Handle<Arc<dyn FileReader>> {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+    fn size(&self) -> u64 {
+        self.file.size()
+    }
+    fn read(&self, range: std::ops::Range<u64>) -> Result<bytes::Bytes> {
+        self.disk.call("read", &self.path, || self.file.read(range))
+    }
+}
+
+impl FileWriter for Handle<Box<dyn FileWriter>> {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.disk.call("write", &self.path, || self.file.write(bytes))
+    }
+    fn sync(&mut self) -> Result<()> {
+        self.disk.call("sync", &self.path, || Ok(()))
+    }
+}
+
+impl Storage for Disk {
+    fn list(&self, dir: &Path) -> Result<Vec<Entry>> {
+        self.call("list", dir, || LocalStorage.list(dir))
+    }
+    fn status(&self, path: &Path) -> Result<Option<Status>> {
+        self.call("status", path, || LocalStorage.status(path))
+    }
+    fn open(&self, path: &Path) -> Result<Arc<dyn FileReader>> {
+        Ok(Arc::new(self.handle(path, self.call("open", path, || LocalStorage.open(path))?)))
+    }
+    fn create(&self, path: &Path) -> Result<Box<dyn FileWriter>> {
+        Ok(Box::new(self.handle(path, self.call("create", path, || LocalStorage.create(path))?)))
+    }
+    fn append(&self, path: &Path) -> Result<Box<dyn FileWriter>> {
+        Ok(Box::new(self.handle(path, self.call("append", path, || LocalStorage.append(path))?)))
+    }
+    fn create_dir_all(&self, dir: &Path) -> Result<()> {
+        self.call("create_dir", dir, || LocalStorage.create_dir_all(dir))
+    }
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.call("rename", to, || LocalStorage.rename(from, to))
+    }
+    fn remove(&self, path: &Path) -> Result<()> {
+        self.call("remove", path, || LocalStorage.remove(path))
+    }
+    fn remove_if_empty(&self, dir: &Path) -> Result<bool> {
+        self.call("remove", dir, || LocalStorage.remove_if_empty(dir))
+    }
+    fn sync_dir(&self, dir: &Path) -> Result<()> {
+        self.call("sync", dir, || Ok(()))
+    }
+    fn set_owner(&self, path: &Path, owner: Owner) -> Result<()> {
+        self.call("set_owner", path, || LocalStorage.set_owner(path, owner))
+    }
+}

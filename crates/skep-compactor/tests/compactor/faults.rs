@@ -1,0 +1,132 @@
+//! Strikes a pass of worker and cleaner at each of its storage calls in turn.
+//!
+//! Whatever happens, every snapshot keeps its rows, and the next pass finishes the job and leaves no debris.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::disk::Fate;
+use crate::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Blow {
+    /// One call fails.
+    Error(Fate),
+    /// The process is silent from this call on.
+    Kill,
+    /// The process sleeps until another has done all its work, and then goes on.
+    Pause,
+}
+
+/// Strikes at every call of a job with two steps, and of the cleaning that follows it.
+fn sweep(kind: CompactionKind, blow: Blow) {
+    let f = Arc::new(Fixture::new(&[("no_auto_compaction", "true"), ("orc.compress", "NONE")]));
+    let victims = settings(&[
+        NO_INITIATOR,
+        CLEANER,
+        ("hive.txn.timeout", "300s"),
+        ("hive.compactor.max.num.delta", "2"),
+    ]);
+    for target in 0.. {
+        // An overwrite makes every round start alike.
+        f.change("", Change::overwrite([1, 2]));
+        f.clean(&[]);
+        f.insert_each([3]);
+        f.change("", Change::delete(1));
+        f.insert_each([4]);
+        let rows = f.rows();
+        f.request(kind);
+
+        let (shared, calls) = (f.clone(), Arc::new(AtomicUsize::new(0)));
+        let counted = calls.clone();
+        let disk = Disk::hooked(move |_, _| {
+            let call = counted.fetch_add(1, Ordering::SeqCst);
+            match blow {
+                Blow::Error(fate) if call == target => return fate,
+                Blow::Kill if call == target => {
+                    shared.clock.advance(301 * SECOND);
+                    shared.engine.housekeep(&settings(&[])).unwrap();
+                }
+                Blow::Pause if call == target => {
+                    shared.clock.advance(301 * SECOND);
+                    shared.pass(&[]);
+                }
+                _ => {}
+            }
+            if blow == Blow::Kill && call >= target { Fate::Fails } else { Fate::Works }
+        });
+        // Its first call only looks for the warehouse.
+        let victim = Engine::new(f.engine.root(), disk, f.metastore.clone(), f.clock.clone());
+        victim.map(|engine| Compactor::new(engine, None).pass(None, &victims, &AtomicBool::new(false))).ok();
+
+        let case = format!("{kind} with {blow:?} at call {target}");
+        assert_eq!(f.rows(), rows, "{case}");
+        if f.jobs().last().unwrap().ends_with("failed") {
+            assert!(matches!(blow, Blow::Error(_)), "{case} counted as a failure");
+            assert_mentions(f.reason(), "injected fault");
+            f.request(kind);
+        }
+        f.pass(&[]);
+        assert_eq!(f.rows(), rows, "{case}");
+        assert_eq!(f.jobs().last().unwrap(), &format!("{kind} succeeded"), "{case}");
+        assert_eq!(f.ls().len(), if kind == Major { 1 } else { 3 }, "{case}: {:?}", f.ls());
+        assert_eq!(f.engine.show_transactions().unwrap(), [], "{case}");
+        if calls.load(Ordering::SeqCst) <= target {
+            return assert!(target > 50, "{case} was the last");
+        }
+    }
+}
+
+#[test]
+fn killed_major_is_finished_by_the_next_pass() {
+    sweep(Major, Blow::Kill);
+}
+
+#[test]
+fn killed_minor_is_finished_by_the_next_pass() {
+    sweep(Minor, Blow::Kill);
+}
+
+#[test]
+fn paused_worker_or_cleaner_does_no_harm_when_it_wakes() {
+    sweep(Major, Blow::Pause);
+}
+
+#[test]
+fn failed_call_is_reported_and_changes_no_row() {
+    sweep(Major, Blow::Error(Fate::Fails));
+}
+
+#[test]
+fn call_that_fails_after_taking_effect_changes_no_row() {
+    sweep(Minor, Blow::Error(Fate::ReplyLost));
+}
+
+#[test]
+fn output_is_durable_before_it_is_committed_and_removals_before_they_are_recorded() {
+    for kind in [Minor, Major] {
+        let f = Arc::new(Fixture::new(&[]));
+        f.insert_each(1..=2);
+        f.change("", Change::delete(1));
+        f.request(kind);
+        let (shared, unsynced) = (f.clone(), Arc::new(parking_lot::Mutex::new(BTreeSet::<PathBuf>::new())));
+        let dirty = unsynced.clone();
+        let disk = Disk::hooked(move |call, path: &Path| {
+            let (mut dirty, parent) = (dirty.lock(), path.parent().unwrap().to_owned());
+            match call {
+                "create" => dirty.extend([path.to_owned(), parent]),
+                "write" => dirty.extend([path.to_owned()]),
+                "rename" | "remove" => dirty.extend([parent]),
+                "sync" if dirty.remove(path) => assert_ne!(shared.jobs(), [format!("{kind} succeeded")]),
+                _ => {}
+            }
+            Fate::Works
+        });
+        let compactor = Compactor::new(f.process(disk), None);
+        for (part, state) in [(NO_CLEANER, "ready for cleaning"), (CLEANER, "succeeded")] {
+            compactor.pass(None, &settings(&[NO_INITIATOR, part]), &AtomicBool::new(false)).unwrap();
+            assert_eq!(f.jobs(), [format!("{kind} {state}")]);
+            assert_eq!(*unsynced.lock(), BTreeSet::new());
+        }
+    }
+}
