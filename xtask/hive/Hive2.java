@@ -15,7 +15,7 @@ public final class Hive2 extends Judge {
   }
 
   private Hive2() throws Exception {
-    TxnDbUtil.prepDb();
+    TxnDbUtil.prepDb(conf);
     SessionState.start(conf);
   }
 
@@ -39,7 +39,7 @@ public final class Hive2 extends Judge {
   }
 
   @Override
-  void run(String action) {
+  List<Object> run(String action, String path) {
     throw new IllegalArgumentException(action);
   }
 }

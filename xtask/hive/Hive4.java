@@ -60,7 +60,7 @@ public final class Hive4 extends Judge {
   }
 
   @Override
-  void run(String action) throws Exception {
+  List<Object> run(String action, String path) throws Exception {
     switch (action) {
       case "worker" -> pass(new Worker());
       case "cleaner" -> pass(new Cleaner());
@@ -68,8 +68,13 @@ public final class Hive4 extends Judge {
         session.close();
         session = SessionState.start(new HiveConf());
       }
+      case "stream" -> OrcFiles.openStreamingBatch(session.getConf(), path);
+      case "blooms" -> {
+        return OrcFiles.bloomFilters(session.getConf(), path);
+      }
       default -> throw new IllegalArgumentException(action);
     }
+    return List.of();
   }
 
   private void pass(CompactorThread thread) throws Exception {

@@ -10,7 +10,7 @@ import java.util.List;
 
 /**
  * Real Hive in one JVM. Reads one JSON request a line from standard input and answers each with one line.
- * {"sql": "..."} runs a statement, and {"run": "worker"} an action that has no SQL.
+ * {"sql": "..."} runs a statement, and {"run": "worker", "path": ""} an action that has no SQL.
  * The answer is {"rows": [...]}, as Hive's command line prints them, or {"error": "..."}.
  */
 abstract class Judge {
@@ -24,7 +24,7 @@ abstract class Judge {
 
   abstract List<Object> sql(String sql) throws Exception;
 
-  abstract void run(String action) throws Exception;
+  abstract List<Object> run(String action, String path) throws Exception;
 
   final void serve() throws IOException {
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -37,11 +37,10 @@ abstract class Judge {
 
   private Object answer(JsonNode request) {
     try {
-      if (request.has("sql")) {
-        return Collections.singletonMap("rows", sql(request.get("sql").asText()));
-      }
-      run(request.get("run").asText());
-      return Collections.singletonMap("rows", Collections.emptyList());
+      List<Object> rows = request.has("sql")
+          ? sql(request.get("sql").asText())
+          : run(request.get("run").asText(), request.get("path").asText());
+      return Collections.singletonMap("rows", rows);
     } catch (Exception | LinkageError | AssertionError e) {
       e.printStackTrace();
       return Collections.singletonMap("error", e.toString());

@@ -16,8 +16,16 @@ use crate::sql::Sql;
 /// The packages of `java.base` that Hive reaches into.
 const OPENED: &str =
     "lang lang.reflect net nio io text time util util.concurrent util.concurrent.atomic util.regex";
+const QUICK_START: &[&str] = &["-Xmx3g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"];
 const LOG4J1: &str = "log4j.rootLogger=WARN,e\nlog4j.appender.e=org.apache.log4j.ConsoleAppender\n\
                       log4j.appender.e.layout=org.apache.log4j.SimpleLayout\n";
+
+/// What the JVM is set up for.
+pub enum Tuning {
+    /// Many small statements, for which the optimising compiler costs more than it saves.
+    QuickStart,
+    Throughput,
+}
 
 /// A running Hive with one session and a metastore in memory.
 pub struct Hive {
@@ -25,17 +33,44 @@ pub struct Hive {
 }
 
 impl Hive {
-    /// Starts Hive 4.1 with its warehouse and log in `dir`. `settings` are added to its `hive-site.xml`.
-    pub fn start(dir: &Path, settings: &[(&str, &str)]) -> Result<Self> {
+    /// Starts Hive 4.1 with its warehouse and log in `dir`.
+    pub fn start(dir: &Path, tuning: Tuning) -> Result<Self> {
         let jars = jars(include_str!("../hive/hive4.pom.xml"))?;
-        let classes = compile("javac".as_ref(), &jars, "Hive4.java", include_str!("../hive/Hive4.java"))?;
-        configure(dir, include_str!("../hive/hive4.properties"), settings)?;
+        let sources = [
+            ("Hive4.java", include_str!("../hive/Hive4.java")),
+            ("OrcFiles.java", include_str!("../hive/OrcFiles.java")),
+        ];
+        let classes = compile("javac".as_ref(), &jars, &sources)?;
+        configure(dir, include_str!("../hive/hive4.properties"))?;
         let mut java = Command::new("java");
         java.args(
             OPENED.split(' ').map(|package| format!("--add-opens=java.base/java.{package}=ALL-UNNAMED")),
         );
-        java.arg("--add-opens=java.base/sun.nio.ch=ALL-UNNAMED");
+        java.arg("--add-opens=java.base/sun.nio.ch=ALL-UNNAMED").args(match tuning {
+            Tuning::QuickStart => QUICK_START,
+            Tuning::Throughput => &["-Xmx8g", "-XX:+UseParallelGC"],
+        });
         Self::launch(java, dir, &classes, &jars, &["Hive4", &schema()?.to_string_lossy()])
+    }
+
+    /// Starts Hive 2.3, which needs Java 8: the one in `JAVA8_HOME`, or else conda-forge's.
+    pub fn start_version2(dir: &Path) -> Result<Self> {
+        let home = match std::env::var_os("JAVA8_HOME") {
+            Some(home) => PathBuf::from(home),
+            None => cached("java", "openjdk=8", |dir| {
+                let mut create = Command::new("micromamba");
+                create.args(["create", "-qy", "-c", "conda-forge", "openjdk=8", "-p"]).arg(dir.join("jdk"));
+                output(&mut create).context("install micromamba, or set JAVA8_HOME").map(drop)
+            })?
+            .join("jdk"),
+        };
+        let jars = jars(include_str!("../hive/hive2.pom.xml"))?;
+        let classes =
+            compile(&home.join("bin/javac"), &jars, &[("Hive2.java", include_str!("../hive/Hive2.java"))])?;
+        configure(dir, include_str!("../hive/hive2.properties"))?;
+        let mut java = Command::new(home.join("bin/java"));
+        java.args(QUICK_START);
+        Self::launch(java, dir, &classes, &jars, &["Hive2"])
     }
 
     fn launch(mut java: Command, dir: &Path, classes: &Path, jars: &Path, main: &[&str]) -> Result<Self> {
@@ -44,7 +79,7 @@ impl Hive {
             fs::read_dir(jars.join("lib"))?.map(|jar| Ok(jar?.path())).collect::<Result<_>>()?;
         path.sort();
         path.splice(..0, [dir.to_owned(), classes.to_owned()]);
-        java.args(["-Xmx3g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone=UTC"]);
+        java.args(["-Duser.timezone=UTC"]);
         java.args(["-Dfile.encoding=UTF-8", "-cp"]).arg(std::env::join_paths(path)?).args(main);
         java.current_dir(dir).env("LC_ALL", "C.UTF-8");
         let mut hive = Self { process: Process::start(&mut java, &dir.join("hive.log"))? };
@@ -54,13 +89,13 @@ impl Hive {
 
     /// Replaces the session, and with it whatever `SET` and `USE` changed.
     pub fn new_session(&mut self) -> Result<()> {
-        self.act("session")
+        self.act("session", "").map(drop)
     }
 
     /// Runs every queued compaction. Hive may refuse one that has nothing to do, but none may fail.
     pub fn work(&mut self) -> Result<()> {
         let (queued, failed) = (self.jobs("initiated")?, self.jobs("failed")?);
-        (0..queued).try_for_each(|_| self.act("worker"))?;
+        (0..queued).try_for_each(|_| self.act("worker", "").map(drop))?;
         let finished = self.jobs("initiated")? == 0 && self.jobs("failed")? == failed;
         ensure!(
             finished,
@@ -74,7 +109,7 @@ impl Hive {
         // The cleaner spares what a transaction younger than `metastore.txn.opentxn.timeout` might read.
         std::thread::sleep(Duration::from_millis(1100));
         for _ in 0..self.jobs("ready for cleaning")? {
-            self.act("cleaner")?;
+            self.act("cleaner", "")?;
         }
         Ok(())
     }
@@ -87,8 +122,11 @@ impl Hive {
             .count())
     }
 
-    fn act(&mut self, action: &str) -> Result<()> {
-        self.process.request(&json!({ "run": action })).with_context(|| format!("Hive's {action}")).map(drop)
+    /// Runs one of the actions in `Hive4.java`.
+    pub fn act(&mut self, action: &str, path: impl AsRef<Path>) -> Result<Vec<String>> {
+        self.process
+            .request(&json!({ "run": action, "path": path.as_ref() }))
+            .with_context(|| format!("Hive's {action}"))
     }
 }
 
@@ -130,22 +168,22 @@ fn schema() -> Result<PathBuf> {
     Ok(dir.join(script))
 }
 
-fn compile(javac: &Path, jars: &Path, name: &str, source: &str) -> Result<PathBuf> {
-    let sources = [("Judge.java", include_str!("../hive/Judge.java")), (name, source)];
-    cached("classes", (jars, sources), |dir| {
+fn compile(javac: &Path, jars: &Path, sources: &[(&str, &str)]) -> Result<PathBuf> {
+    let sources = [&[("Judge.java", include_str!("../hive/Judge.java"))], sources].concat();
+    cached("classes", (jars, &sources), |dir| {
         sources.iter().try_for_each(|(name, source)| fs::write(dir.join(name), source))?;
         let mut javac = Command::new(javac);
         javac.current_dir(dir).args(["-proc:none", "-cp"]).arg(jars.join("lib/*"));
-        output(javac.args(sources.map(|(name, _)| name))).map(drop)
+        output(javac.args(sources.iter().map(|(name, _)| name))).map(drop)
     })
 }
 
 /// Hive builds fresh configurations as it goes, so settings must be in a file on the class path.
-fn configure(dir: &Path, properties: &str, settings: &[(&str, &str)]) -> Result<()> {
+fn configure(dir: &Path, properties: &str) -> Result<()> {
     let listed =
         properties.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='));
     let mut xml = String::from("<configuration>\n");
-    for (name, value) in listed.chain(settings.iter().copied()) {
+    for (name, value) in listed {
         let value = value.replace("@DIR@", &dir.to_string_lossy()).replace('&', "&amp;").replace('<', "&lt;");
         // Hadoop ignores an empty value.
         writeln!(xml, "<property><name>{name}</name><value>{value:1}</value></property>")?;

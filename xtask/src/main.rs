@@ -2,12 +2,15 @@
 //!
 //! Everything here drives the built `skep` command from outside, as a user would.
 
+mod bench;
 mod cache;
 mod hive;
 mod interop;
 mod process;
+mod python;
 mod record;
 mod script;
+mod skep;
 mod sql;
 
 use std::path::PathBuf;
@@ -21,6 +24,8 @@ use clap::Parser;
 enum Task {
     /// Checks Skep against real Hive, PostgreSQL, ZooKeeper and other ORC readers.
     Interop(interop::Options),
+    /// Measures Skep beside other engines on TPC-H, and checks every answer.
+    Bench(bench::Options),
     /// Runs `.slt` scripts on real Hive, and rewrites their expected rows with its answers.
     Record {
         #[arg(required = true)]
@@ -31,6 +36,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Interop(options) => interop::run(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Record { files } => record::run(&files),
     };
     outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -9,6 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
+
+use crate::cache::checkout;
 
 /// The silence after which a child counts as hung.
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
@@ -20,6 +23,24 @@ pub fn output(command: &mut Command) -> Result<String> {
     let (out, err) = (String::from_utf8_lossy(&done.stdout), String::from_utf8_lossy(&done.stderr));
     ensure!(done.status.success(), "{program} ended with {}:\n{}\n{}", done.status, tail(&out), tail(&err));
     Ok(out.into_owned())
+}
+
+/// Cargo, in the checkout.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    // Some build scripts watch the variables that `cargo run` set for this program, and would run again.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo.current_dir(checkout());
+    cargo
+}
+
+/// An address on the loopback interface that nothing listens on.
+pub fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
 }
 
 fn tail(text: &str) -> String {
@@ -87,6 +108,19 @@ impl Process {
             Answer::Rows(rows) => Ok(rows),
             Answer::Error(message) => Err(Refusal(message).into()),
         }
+    }
+
+    /// Makes [`Self::peak_memory`] count from now.
+    pub fn reset_peak_memory(&self) {
+        // Where this fails, the peak is the whole life's or is not known.
+        let _ = fs::write(format!("/proc/{}/clear_refs", self.child.id()), "5");
+    }
+
+    /// The largest resident size in bytes, on Linux.
+    pub fn peak_memory(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+        Some(kibibytes.trim().parse::<u64>().ok()? * 1024)
     }
 
     fn last_words(&self) -> String {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::cache::with_scratch;
-use crate::hive::Hive;
+use crate::hive::{Hive, Tuning};
 use crate::process::Refusal;
 use crate::script::{self, Action, Record};
 use crate::sql::{Sql, directories, same_order};
@@ -21,7 +21,7 @@ pub enum Mode {
 /// `cargo xtask record`.
 pub fn run(files: &[PathBuf]) -> Result<()> {
     files.iter().try_for_each(|file| read(file).map(drop))?;
-    with_scratch(|dir| play(&mut Hive::start(dir, &[])?, files, Mode::Rewrite))
+    with_scratch(|dir| play(&mut Hive::start(dir, Tuning::QuickStart)?, files, Mode::Rewrite))
 }
 
 fn read(file: &Path) -> Result<Vec<Record>> {

@@ -10,6 +10,18 @@ pub trait Sql {
     /// The rows of one statement, each as values separated by tabs.
     fn query(&mut self, sql: &str) -> Result<Vec<String>>;
 
+    /// The rows of a query, sorted as text.
+    fn sorted(&mut self, sql: &str) -> Result<Vec<String>> {
+        self.query(sql).map(sorted)
+    }
+
+    /// Runs each of the statements in `script`, with `table` in place of `@`. They end in `;` and a new line.
+    fn script(&mut self, script: &str, table: &str) -> Result<()> {
+        let script = script.replace('@', table) + "\n";
+        let mut statements = script.split(";\n").map(str::trim).filter(|sql| !sql.is_empty());
+        statements.try_for_each(|sql| self.query(sql).map(drop))
+    }
+
     /// The directory of `table`.
     fn location(&mut self, table: &str) -> Result<PathBuf> {
         let rows = self.query(&format!("DESCRIBE FORMATTED {table}"))?;
@@ -20,6 +32,11 @@ pub trait Sql {
             .trim_start_matches("file:")
             .into())
     }
+}
+
+pub fn sorted(mut rows: Vec<String>) -> Vec<String> {
+    rows.sort();
+    rows
 }
 
 /// Fails unless the two hold the same rows in the same order, and shows the first that differ.

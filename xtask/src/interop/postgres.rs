@@ -1,0 +1,109 @@
+//! A PostgreSQL server with TLS and passwords, and the workspace's tests on it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::cargo_test::cargo_test;
+use super::lab::Lab;
+use super::{Case, case};
+use crate::process::{free_address, output};
+
+pub fn cases() -> Result<Vec<Case>> {
+    Ok(vec![
+        case("own-tests", |lab| test(lab, &["--", "--ignored", "postgres"])),
+        // These test programs use PostgreSQL in place of SQLite when they are told of a server.
+        case("shared-tests", |lab| test(lab, &["--test", "metastore", "--test", "txn"])),
+    ])
+}
+
+fn test(lab: &mut Lab, arguments: &[&str]) -> Result<()> {
+    lab.stop_hive();
+    let server = Postgres::start(&lab.dir)?;
+    let environment = [
+        ("SKEP_TEST_POSTGRES", format!("postgres://skep:skep@127.0.0.1:{}/postgres", server.port)),
+        ("SKEP_TEST_POSTGRES_CA", server.dir.join("ca.crt").display().to_string()),
+        ("SKEP_TEST_POSTGRES_RESTART", server.control("restart")),
+    ];
+    cargo_test(arguments, &environment)
+}
+
+/// One server on loopback, which stops when dropped.
+struct Postgres {
+    dir: PathBuf,
+    port: u16,
+    bin: PathBuf,
+    /// What runs a command as the server's user. PostgreSQL refuses to run as root.
+    as_owner: &'static str,
+}
+
+impl Postgres {
+    fn start(dir: &Path) -> Result<Self> {
+        let is_root = shell("id -u", dir)?.trim() == "0";
+        let as_owner = if is_root { "runuser -u nobody --" } else { "" };
+        let server = Self { dir: dir.to_owned(), port: free_address()?.port(), bin: binaries()?, as_owner };
+        let key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2";
+        let leaf = "-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,DNS:localhost";
+        shell(&format!("openssl req -x509 {key} -subj /CN=authority -keyout ca.key -out ca.crt"), dir)?;
+        shell(
+            &format!(
+                "openssl req -x509 {key} -subj /CN=localhost {leaf} -CA ca.crt -CAkey ca.key -keyout server.key -out server.crt"
+            ),
+            dir,
+        )?;
+        fs::write(dir.join("password"), "skep")?;
+        if is_root {
+            shell("chown -R nobody .", dir)?;
+        }
+        let bin = server.bin.display();
+        shell(
+            &format!(
+                "{as_owner} '{bin}/initdb' -N -D data -U skep --pwfile=password -A scram-sha-256 -E UTF8 --no-locale"
+            ),
+            dir,
+        )?;
+        let settings = format!(
+            "port={}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\nmax_connections=300\n\
+             ssl=on\nssl_cert_file='../server.crt'\nssl_key_file='../server.key'\n",
+            server.port
+        );
+        fs::write(dir.join("data/postgresql.auto.conf"), settings)?;
+        shell(&server.control("start"), dir)?;
+        Ok(server)
+    }
+
+    /// The shell command that starts, restarts or stops the server. A stop is as abrupt as a crash.
+    fn control(&self, action: &str) -> String {
+        let (dir, bin) = (self.dir.display(), self.bin.display());
+        format!(
+            "cd '{dir}' && {} '{bin}/pg_ctl' -s -w -D data -l postgres.log -m immediate {action}",
+            self.as_owner
+        )
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        if let Err(error) = shell(&self.control("stop"), &self.dir) {
+            eprintln!("stopping PostgreSQL: {error:#}");
+        }
+    }
+}
+
+fn shell(command: &str, dir: &Path) -> Result<String> {
+    output(Command::new("sh").current_dir(dir).args(["-c", command])).context(command.to_owned())
+}
+
+/// Debian keeps the server's programs off the path.
+fn binaries() -> Result<PathBuf> {
+    let debian = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path().join("bin"));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = debian.chain(std::env::split_paths(&path)).find(|dir| dir.join("initdb").exists());
+    found.context("PostgreSQL's initdb is not on the path; install the package postgresql")
+}

@@ -1,0 +1,90 @@
+//! The `skep` command, driven from outside.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::{Process, Refusal, cargo, output};
+use crate::sql::Sql;
+
+/// A setting whose echo marks the end of a statement's output.
+const END: &str = "xtask.end";
+
+/// A `skep` binary.
+#[derive(Clone)]
+pub struct Skep(PathBuf);
+
+impl Skep {
+    /// The binary at `given`, or else the checkout's own, built in `profile`.
+    pub fn locate(given: Option<&Path>, profile: &str) -> Result<Self> {
+        if let Some(path) = given {
+            return Ok(Self(path.canonicalize().with_context(|| path.display().to_string())?));
+        }
+        let mut build = cargo();
+        build.args([
+            "build",
+            "-p",
+            "skep-cli",
+            "--message-format=json-render-diagnostics",
+            "--profile",
+            profile,
+        ]);
+        let executable =
+            |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
+        let messages = output(build.stderr(Stdio::inherit()))?;
+        messages.lines().rev().find_map(executable).map(Self).context("cargo built no binary")
+    }
+
+    /// `skep SUBCOMMAND`, unaffected by the caller's own warehouse and metastore.
+    pub fn command(&self, subcommand: &str) -> Command {
+        let mut command = Command::new(&self.0);
+        command.arg(subcommand).env_remove("SKEP_WAREHOUSE").env_remove("SKEP_METASTORE");
+        command
+    }
+
+    /// The lines that `skep scan` prints for `path`.
+    pub fn scan(&self, path: &Path, options: &[&str]) -> Result<Vec<String>> {
+        Ok(output(self.command("scan").arg(path).args(options))?.lines().map(String::from).collect())
+    }
+
+    /// Starts `skep sql` on `dir/warehouse`. It compacts only when told to.
+    pub fn connect(&self, dir: &Path) -> Result<Session> {
+        fs::create_dir_all(dir)?;
+        let (mut command, log) = (self.command("sql"), dir.join("skep.log"));
+        command.args(["--force", "--format", "tsv", "-w"]).arg(dir.join("warehouse"));
+        for setting in
+            ["hive.compactor.initiator.on=false", "hive.compactor.cleaner.on=true", &format!("{END}=1")]
+        {
+            command.args(["--hiveconf", setting]);
+        }
+        Ok(Session { process: Process::start(&mut command, &log)?, log: File::open(log)? })
+    }
+}
+
+/// One `skep sql` process, fed through a pipe.
+pub struct Session {
+    pub process: Process,
+    log: File,
+}
+
+impl Sql for Session {
+    fn query(&mut self, sql: &str) -> Result<Vec<String>> {
+        let mut exchange = || {
+            self.process.send(&format!("{sql};\nSET {END};"))?;
+            let (mut rows, mut messages) = (Vec::new(), String::new());
+            loop {
+                match self.process.receive()? {
+                    line if line.strip_prefix(END) == Some("=1") => break,
+                    line => rows.push(line),
+                }
+            }
+            self.log.read_to_string(&mut messages)?;
+            ensure!(!messages.contains("FAILED: "), Refusal(messages.trim().to_owned()));
+            Ok(rows)
+        };
+        exchange().with_context(|| format!("Skep: {sql:.300}"))
+    }
+}
