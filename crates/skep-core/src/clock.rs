@@ -55,6 +55,7 @@ pub trait Clock: Debug + Send + Sync {
 pub struct SystemClock;
 
 impl Clock for SystemClock {
+    #[allow(clippy::disallowed_methods, reason = "this is the adapter")]
     fn now(&self) -> Millis {
         SystemTime::now().into()
     }

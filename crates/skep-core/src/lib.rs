@@ -5,6 +5,7 @@
 mod clock;
 mod ids;
 mod names;
+mod nonce;
 pub mod partition;
 pub mod settings;
 pub mod storage;
@@ -14,6 +15,7 @@ mod valid_write_ids;
 pub use clock::{Clock, Millis, SystemClock, TestClock};
 pub use ids::{BucketId, CommitSeq, RowId, StatementId, TxnId, WriteId};
 pub use names::{Properties, TableName};
+pub use nonce::nonce;
 pub use settings::Settings;
 pub use types::{Field, Form, HiveType, LOSSLESS_TIMESTAMP, MAX_DECIMAL_PRECISION};
 pub use valid_write_ids::{ParseWriteIdsError, ValidWriteIds};

@@ -4,8 +4,8 @@
 
 use std::path::{Path, PathBuf};
 
-use skep_core::TxnId;
 use skep_core::storage::Entry;
+use skep_core::{TxnId, nonce};
 use skep_metastore::TxnState;
 
 use crate::{Result, Transaction};
@@ -19,7 +19,7 @@ pub fn staging_owner(name: &str) -> Option<TxnId> {
 
 impl Transaction {
     pub(crate) fn staging_name(&self) -> String {
-        format!("{PREFIX}{}.{:08x}", self.id, rand::random::<u32>())
+        format!("{PREFIX}{}.{:08x}", self.id, nonce() as u32)
     }
 
     /// Creates a hidden directory inside `dir`, which is a table's or a partition's, so that its files can

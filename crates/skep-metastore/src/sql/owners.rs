@@ -30,7 +30,7 @@ impl Owners {
         if let Some((name, _)) = &*own {
             return Ok(name.clone());
         }
-        let name = format!("{}-{:016x}", std::process::id(), rand::random::<u64>());
+        let name = format!("{}-{:016x}", std::process::id(), skep_core::nonce());
         let path = self.dir.join(&name);
         let file = fs::create_dir_all(&self.dir).and_then(|()| File::create_new(&path));
         let file =

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
 use parking_lot::Mutex;
-use skep_core::{Clock, Millis};
+use skep_core::{Clock, Millis, nonce};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row, SimpleQueryMessage, Statement};
@@ -62,7 +62,7 @@ fn is_transient(error: &Error) -> bool {
 impl Postgres {
     pub fn open(url: &str, clock: Option<Arc<dyn Clock>>) -> Result<Self> {
         let (config, tls) = tls::configure(url)?;
-        let (tls, client_id) = (MakeRustlsConnect::new(tls), rand::random());
+        let (tls, client_id) = (MakeRustlsConnect::new(tls), nonce().cast_signed());
         let postgres = Self { config, tls, clock, client_id, state: Mutex::new((None, 0)) };
         let link = postgres.connect()?;
         link.migrate()?;
@@ -182,7 +182,7 @@ impl Link {
             self.script(&format!("{script}\nUPDATE schema_version SET version = {current}; COMMIT"))?;
         }
         // Each client leaves one receipt, so an occasional one can clear up for the rest.
-        if rand::random_ratio(1, 64) {
+        if nonce().is_multiple_of(64) {
             self.script(
                 "SELECT FROM counter FOR UPDATE; DELETE FROM receipts WHERE at < now() - interval '30 days'",
             )?;

@@ -30,7 +30,7 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn create() -> Self {
-        let (server, name) = (required("SKEP_TEST_POSTGRES"), format!("skep_{:x}", rand::random::<u64>()));
+        let (server, name) = (required("SKEP_TEST_POSTGRES"), format!("skep_{:x}", skep_core::nonce()));
         execute(&server, &format!("CREATE DATABASE {name}"));
         Self { url: format!("{server}{}dbname={name}", if server.contains('?') { '&' } else { '?' }), name }
     }

@@ -8,7 +8,7 @@ use crate::backend::required;
 use crate::*;
 
 fn with_zookeeper(test: impl FnOnce(&[(&str, &str)], &str)) {
-    let (quorum, namespace) = (required("SKEP_TEST_ZOOKEEPER"), format!("skep_{:x}", rand::random::<u64>()));
+    let (quorum, namespace) = (required("SKEP_TEST_ZOOKEEPER"), format!("skep_{:x}", skep_core::nonce()));
     test(&[DUMMY, ("hive.zookeeper.quorum", &quorum), ("hive.zookeeper.namespace", &namespace)], &namespace);
 }
 
