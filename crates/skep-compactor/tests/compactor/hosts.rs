@@ -89,7 +89,13 @@ fn writing_process_comes_back_to_clean_when_a_reader_has_gone() {
 fn server_runs_each_part_at_its_own_period() {
     let f = Fixture::new(&[]);
     let silent = f.engine.session("ada").begin(&settings(&[("hive.txn.timeout", "1d")])).unwrap();
-    let is_open = || f.engine.show_transactions().unwrap().iter().any(|txn| (txn.id, txn.state) == (silent.id(), TxnState::Open));
+    let is_open = || {
+        f.engine
+            .show_transactions()
+            .unwrap()
+            .iter()
+            .any(|txn| (txn.id, txn.state) == (silent.id(), TxnState::Open))
+    };
     f.insert_each(1..=11);
     let periods = [("hive.compactor.check.interval", "1d"), ("hive.timedout.txn.reaper.start", "2d")];
     let _service = Service::start(&f.compactor, &settings(&periods));

@@ -1,4 +1,5 @@
 //! The compactor on real ORC files and a test clock, with SQLite or the server at `SKEP_TEST_POSTGRES`.
+//! `SKEP_TEST_FULL=1` tries more deltas, faults and seeds.
 
 #[path = "../../../skep-metastore/tests/metastore/backend.rs"]
 mod backend;
@@ -10,7 +11,9 @@ mod hosts;
 mod initiator;
 mod model;
 mod rows;
+mod store;
 mod worker;
+mod writes;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -35,6 +38,11 @@ const NO_INITIATOR: (&str, &str) = ("hive.compactor.initiator.on", "false");
 const NO_WORKER: (&str, &str) = ("hive.compactor.worker.threads", "0");
 const CLEANER: (&str, &str) = ("hive.compactor.cleaner.on", "true");
 const NO_CLEANER: (&str, &str) = ("hive.compactor.cleaner.on", "false");
+
+/// `SKEP_TEST_FULL=1` picks the larger size.
+fn size<T>(quick: T, full: T) -> T {
+    if std::env::var_os("SKEP_TEST_FULL").is_some() { full } else { quick }
+}
 
 /// Transactions outlast any move of the clock, unless `pairs` say otherwise.
 fn settings(pairs: &[(&str, &str)]) -> Settings {

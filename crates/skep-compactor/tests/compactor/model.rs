@@ -1,6 +1,6 @@
 //! Seeded histories of writes, aborts, open snapshots, compactions and cleaning, against a model.
 //!
-//! The law: no snapshot's rows or row ids ever change. `SKEP_TEST_SEEDS` sets how many histories to try.
+//! The law: no snapshot's rows or row ids ever change.
 
 use std::collections::BTreeMap;
 
@@ -143,7 +143,7 @@ impl World {
 
 #[test]
 fn no_snapshots_rows_or_row_ids_ever_change() {
-    for seed in 0..std::env::var("SKEP_TEST_SEEDS").map_or(6, |seeds| seeds.parse().unwrap()) {
+    for seed in 0..size(3, 100) {
         println!("seed {seed}");
         let (committed, versions, clients, paused) = Default::default();
         let (f, random) = (Fixture::partitioned(), StdRng::seed_from_u64(seed));

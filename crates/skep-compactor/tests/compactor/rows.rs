@@ -54,12 +54,15 @@ pub fn row_id_columns(rows: &[Row]) -> Vec<ArrayRef> {
     ]
 }
 
+pub type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+
 /// The rows that `snapshot` sees in `dir`, sorted.
-pub fn scan(storage: &Arc<dyn Storage>, dir: &std::path::Path, snapshot: &Snapshot) -> Vec<Row> {
+fn try_scan(storage: &Arc<dyn Storage>, dir: &std::path::Path, snapshot: &Snapshot) -> Fallible<Vec<Row>> {
     let files = skep_acid::Table::new(storage.clone(), definition(&[]).fields());
     let (read, mut rows) = (Read::new(vec![Output::Column(0, Form::Micros), Output::RowId]), Vec::new());
-    for split in files.plan(dir, snapshot, &Pruning::default()).unwrap().splits {
-        for batch in files.read(&split, &read).unwrap().map(Result::unwrap) {
+    for split in files.plan(dir, snapshot, &Pruning::default())?.splits {
+        for batch in files.read(&split, &read)? {
+            let batch = batch?;
             let (ids, key) = (batch.column(0).as_primitive::<Int32Type>(), batch.column(1).as_struct());
             let long = |column: usize, at| key.column(column).as_primitive::<Int64Type>().value(at);
             let buckets = key.column(1).as_primitive::<Int32Type>();
@@ -68,35 +71,48 @@ pub fn scan(storage: &Arc<dyn Storage>, dir: &std::path::Path, snapshot: &Snapsh
         }
     }
     rows.sort();
-    rows
+    Ok(rows)
 }
 
 /// `SELECT`.
-pub fn read(txn: &mut Transaction, table: &Table, partition: &str) -> Vec<Row> {
-    txn.lock(&[Access::partition(table, partition, Operation::Read)], &Wait::default()).unwrap();
-    let (engine, snapshot) = (txn.engine(), txn.view(table).unwrap().into());
-    scan(engine.storage(), &engine.table_dir(table).join(partition), &snapshot)
+fn try_read(txn: &mut Transaction, table: &Table, partition: &str) -> Fallible<Vec<Row>> {
+    txn.lock(&[Access::partition(table, partition, Operation::Read)], &Wait::default())?;
+    let (engine, snapshot) = (txn.engine(), txn.view(table)?.into());
+    try_scan(engine.storage(), &engine.table_dir(table).join(partition), &snapshot)
 }
 
 /// One statement. It takes the weakest lock, so that only conflicts protect it.
-pub fn write(txn: &mut Transaction, table: &Table, partition: &str, change: Change) {
-    txn.lock(&[Access::partition(table, partition, Operation::Write)], &Wait::default()).unwrap();
-    let mut victims = if change.delete.is_empty() { Vec::new() } else { read(txn, table, partition) };
+pub fn try_write(txn: &mut Transaction, table: &Table, partition: &str, change: Change) -> Fallible<()> {
+    txn.lock(&[Access::partition(table, partition, Operation::Write)], &Wait::default())?;
+    let mut victims = if change.delete.is_empty() { Vec::new() } else { try_read(txn, table, partition)? };
     victims.retain(|row| change.delete.contains(&row.id));
     let (output, kind) = match change.overwrite {
-        true => (txn.new_output(table, OutputKind::Base).unwrap(), WriteKind::Base),
-        false => (txn.new_output(table, OutputKind::Delta).unwrap(), WriteKind::Delta),
+        true => (txn.new_output(table, OutputKind::Base)?, WriteKind::Base),
+        false => (txn.new_output(table, OutputKind::Delta)?, WriteKind::Delta),
     };
     let dir = txn.engine().table_dir(table).join(partition);
     let spec =
         WriteSpec { kind, ..WriteSpec::delta(&dir, &table.fields(), output.write_id, output.statement) };
-    let writer = DeltaWriter::new(txn.engine().storage().clone(), spec).unwrap();
-    writer.insert(&batch(&change.insert), BucketId(0)).unwrap();
+    let writer = DeltaWriter::new(txn.engine().storage().clone(), spec)?;
+    writer.insert(&batch(&change.insert), BucketId(0))?;
     if !victims.is_empty() {
         let DataType::Struct(fields) = row_id_type().to_arrow(Form::Micros) else { unreachable!() };
-        writer.delete(&StructArray::new(fields, row_id_columns(&victims), None)).unwrap();
+        writer.delete(&StructArray::new(fields, row_id_columns(&victims), None))?;
     }
-    let partitions = [(partition.to_owned(), partition_write(writer.publish().unwrap()))].into();
-    txn.record(table, TableWrite { partitions, ..TableWrite::default() }).unwrap();
+    let partitions = [(partition.to_owned(), partition_write(writer.publish()?))].into();
+    txn.record(table, TableWrite { partitions, ..TableWrite::default() })?;
     txn.end_statement();
+    Ok(())
+}
+
+pub fn scan(storage: &Arc<dyn Storage>, dir: &std::path::Path, snapshot: &Snapshot) -> Vec<Row> {
+    try_scan(storage, dir, snapshot).unwrap()
+}
+
+pub fn read(txn: &mut Transaction, table: &Table, partition: &str) -> Vec<Row> {
+    try_read(txn, table, partition).unwrap()
+}
+
+pub fn write(txn: &mut Transaction, table: &Table, partition: &str, change: Change) {
+    try_write(txn, table, partition, change).unwrap();
 }

@@ -184,10 +184,11 @@ fn too_many_deltas_are_first_merged_in_runs() {
 }
 
 #[test]
-fn five_thousand_deltas_compact_with_few_files_open() {
+fn more_deltas_than_a_job_may_take_compact_with_few_files_open() {
     let mut f = Fixture::empty();
     let dir = f.engine.root().join("many");
-    for id in 1..=5000 {
+    let deltas = size(520, 5000);
+    for id in 1..=deltas {
         let mut spec = WriteSpec::delta(&dir, &f.table.fields(), WriteId(id.into()), StatementId(0));
         spec.properties.set("orc.compress", "NONE");
         let writer = DeltaWriter::new(f.engine.storage().clone(), spec).unwrap();
@@ -200,7 +201,7 @@ fn five_thousand_deltas_compact_with_few_files_open() {
     Compactor::new(f.process(disk.clone()), None)
         .pass(None, &settings(&[]), &AtomicBool::new(false))
         .unwrap();
-    assert_eq!((f.ls(), f.values()), (vec!["base_5000_v".into()], Vec::from_iter(1..=5000)));
+    assert_eq!((f.ls(), f.values()), (vec![format!("base_{deltas}_v")], Vec::from_iter(1..=deltas)));
     assert!((1..64).contains(&disk.most_open_files()), "{}", disk.most_open_files());
 }
 

@@ -1,0 +1,125 @@
+//! A metastore that shows each call to a test, which can fail it or act in the middle of it.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use skep_core::storage::StorageError;
+use skep_core::{CommitSeq, Millis, TableName, TxnId, WriteId};
+use skep_metastore::*;
+use skep_txn::Engine;
+
+use crate::Fixture;
+use crate::disk::{Disk, Fate};
+
+struct Store {
+    real: Arc<SqlMetastore>,
+    hook: Box<dyn Fn(&'static str) -> Fate + Send + Sync>,
+}
+
+impl Fixture {
+    /// An engine whose every metastore call goes through `hook`.
+    pub fn with_store(&self, hook: impl Fn(&'static str) -> Fate + Send + Sync + 'static) -> Engine {
+        let store = Store { real: self.metastore.clone(), hook: Box::new(hook) };
+        Engine::new(self.engine.root(), Disk::plain(), Arc::new(store), self.clock.clone()).unwrap()
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.real.fmt(f)
+    }
+}
+
+impl Store {
+    fn call<T>(&self, name: &'static str, effect: impl FnOnce() -> Result<T>) -> Result<T> {
+        let fault =
+            || StorageError::of(name, Path::new("metastore"))(io::Error::other("injected fault")).into();
+        match (self.hook)(name) {
+            Fate::Works => effect(),
+            Fate::Fails => Err(fault()),
+            Fate::ReplyLost => effect().and_then(|_| Err(Error::OutcomeUnknown(Box::new(fault())))),
+        }
+    }
+}
+
+impl Metastore for Store {
+    fn now(&self) -> Result<Millis> {
+        self.real.now()
+    }
+
+    fn extension(&self) -> Option<&dyn Extension> {
+        Some(self)
+    }
+}
+
+macro_rules! forward {
+    ($calls:ident: $($name:ident($($argument:ident: $ty:ty),*) -> $result:ty;)*) => {
+        impl $calls for Store {
+            $(fn $name(&self, $($argument: $ty),*) -> Result<$result> {
+                self.call(stringify!($name), || self.real.$name($($argument),*))
+            })*
+        }
+    };
+}
+
+forward! { Catalog:
+    databases() -> Vec<Database>;
+    database(name: &str) -> Option<Database>;
+    tables(database: &str) -> Vec<Table>;
+    table(name: &TableName) -> Option<Table>;
+    table_by_id(id: TableId) -> Option<Table>;
+    partitions(table: TableId, filter: &PartitionFilter, snapshot: Option<CommitSeq>) -> Vec<Partition>;
+    apply(txn: TxnId, changes: &[CatalogChange], steps: &FileSteps) -> Applied;
+    is_haunted(location: &Path) -> bool;
+    intents() -> Vec<Intent>;
+    claim_intent(txn: TxnId, id: i64) -> Option<Intent>;
+    update_intent(intent: &Intent) -> ();
+}
+
+forward! { Transactions:
+    open_txn(new: &NewTxn) -> TxnId;
+    heartbeat(txns: &[TxnId]) -> Vec<TxnId>;
+    check_txn(txn: TxnId) -> ();
+    lock(txn: TxnId, request: &LockRequest) -> LockStatus;
+    check_lock(txn: TxnId, id: LockId) -> LockStatus;
+    unlock(txn: TxnId, id: LockId) -> ();
+    view(txn: TxnId, table: TableId) -> TableView;
+    latest_view(table: TableId) -> TableView;
+    allocate_write_id(txn: TxnId, table: TableId) -> WriteId;
+    commit(txn: TxnId, commit: &Commit) -> Option<CommitSeq>;
+    abort(txn: TxnId, how: Abort) -> ();
+    reap() -> Vec<TxnId>;
+    transactions() -> Vec<TxnInfo>;
+    locks() -> Vec<LockInfo>;
+}
+
+forward! { CompactionQueue:
+    enqueue(request: &JobRequest) -> Job;
+    record_not_initiated(request: &JobRequest, reason: &str) -> ();
+    job(id: JobId) -> Job;
+    jobs(partition: Option<(TableId, &str)>) -> Vec<Job>;
+    pending_jobs() -> Vec<Job>;
+    claim_job(txn: TxnId, id: JobId, worker: &str, timeout: Duration) -> Option<Job>;
+    end_job(txn: TxnId, id: JobId, state: JobState, message: &str) -> ();
+    abort_job(id: JobId) -> ();
+    expire_jobs() -> Vec<JobId>;
+    prune_jobs(table: TableId, partition: &str, retention: Retention) -> ();
+    try_lease(txn: TxnId, name: &str) -> bool;
+}
+
+forward! { Extension:
+    history(table: TableId) -> Vec<HistoryRow>;
+    view_as_of(txn: TxnId, table: TableId, as_of: AsOf) -> TableView;
+    changes(txn: TxnId, table: TableId, from: CommitSeq, to: CommitSeq) -> Vec<CommitRecord>;
+    recorded_dirs(table: TableId, partition: &str) -> Vec<DirRecord>;
+    source_offset(table: TableId, source: &str) -> Option<String>;
+    chores() -> Vec<Chore>;
+    plan_sweep(table: TableId) -> Sweep;
+    finish_sweep(txn: TxnId, sweep: &Sweep, remaining: &[WriteId]) -> ();
+    plan_cleaning(table: TableId, partition: &str, keep: Duration) -> CleaningPlan;
+    raise_floor(txn: TxnId, plan: &CleaningPlan) -> bool;
+    finish_cleaning(txn: TxnId, plan: &CleaningPlan, cleaned: &Cleaned) -> ();
+    note_cleaning(table: TableId, partition: &str, reason: &str) -> ();
+}
