@@ -43,6 +43,8 @@ struct Shared {
 struct Visit {
     written: BTreeSet<String>,
     settings: Settings,
+    /// If the last cleaning was held back, when to try again. A long reader must not cost every commit one.
+    retry_cleaning: Option<Millis>,
 }
 
 impl Background {
@@ -65,7 +67,7 @@ impl Background {
         let mut inbox = self.shared.inbox.lock();
         let mut written = inbox.remove(&table.id).map(|visit| visit.written).unwrap_or_default();
         written.extend(partitions.iter().cloned());
-        inbox.insert(table.id, Visit { written, settings: settings.clone() });
+        inbox.insert(table.id, Visit { written, settings: settings.clone(), retry_cleaning: None });
         self.shared.changed.notify_one();
         thread.get_or_insert_with(|| {
             let (shared, thread) =
@@ -118,15 +120,13 @@ impl Shared {
             }
             let last_round = self.exiting.load(Ordering::Relaxed);
             let mut visits = std::mem::take(&mut *inbox);
-            // Tables where a reader held the cleaner back are looked at again when there is nothing new.
-            if visits.is_empty() || last_round {
-                std::mem::take(&mut unfinished)
-                    .into_iter()
-                    .for_each(|(id, visit)| _ = visits.entry(id).or_insert(visit));
+            // Tables where a reader held the cleaner back are looked at again.
+            for (id, earlier) in std::mem::take(&mut unfinished) {
+                let retry_cleaning = earlier.retry_cleaning.filter(|_| !last_round);
+                visits.entry(id).or_insert(earlier).retry_cleaning = retry_cleaning;
             }
             MutexGuard::unlocked(&mut inbox, || {
                 for (id, mut visit) in visits {
-                    unfinished.remove(&id);
                     Report::log(|report| {
                         let now = self.compactor.engine.clock().now();
                         if now >= housekeeping_due {
@@ -152,7 +152,7 @@ impl Shared {
     fn visit(
         &self,
         id: TableId,
-        Visit { written, settings }: &mut Visit,
+        Visit { written, settings, retry_cleaning }: &mut Visit,
         report: &mut Report,
     ) -> Result<bool> {
         let (compactor, written) = (&self.compactor, std::mem::take(written));
@@ -167,7 +167,13 @@ impl Shared {
         compactor.work(&|table| table == id, &admit, settings.worker_threads, settings, report)?;
         // A job that the exit cut short may yet be done in part.
         let cut_short = !was_exiting && self.exiting.load(Ordering::Relaxed);
-        Ok((settings.runs_cleaner() && compactor.clean(|table| table == id, settings, report)?) || cut_short)
+        let now = compactor.engine.clock().now();
+        if !report.jobs.is_empty() || retry_cleaning.is_none_or(|due| now >= due) {
+            let held_back =
+                settings.runs_cleaner() && compactor.clean(|table| table == id, settings, report)?;
+            *retry_cleaning = held_back.then(|| now + settings.cleaner_interval);
+        }
+        Ok(retry_cleaning.is_some() || cut_short)
     }
 
     /// Takes on any job until the exit begins, and from then on `limit` bytes of them.

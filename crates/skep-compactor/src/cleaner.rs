@@ -103,7 +103,7 @@ struct Cleaning<'a> {
 }
 
 impl Compactor {
-    /// One round of the cleaner over the tables that `wanted` picks. Says whether any had work for it.
+    /// One round of the cleaner over the tables that `wanted` picks. Says whether any has work left.
     pub(crate) fn clean(
         &self,
         wanted: impl Fn(TableId) -> bool,
@@ -119,7 +119,7 @@ impl Compactor {
                 report.note(outcome, "clean", &table.name);
             }
         }
-        Ok(!chores.is_empty())
+        Ok(!chores.is_empty() && store.chores()?.iter().any(|chore| wanted(chore.table)))
     }
 
     fn clean_table(

@@ -82,7 +82,34 @@ fn writing_process_comes_back_to_clean_when_a_reader_has_gone() {
     background.after_commit(&f.table, &[String::new()], &often);
     eventually(|| !f.jobs().is_empty() && f.reason().starts_with("waiting for txn"));
     drop(reader);
-    eventually(|| f.ls() == ["base_11_v"]);
+    eventually(|| {
+        f.clock.advance(SECOND);
+        f.ls() == ["base_11_v"]
+    });
+}
+
+#[test]
+fn cleaning_that_is_held_back_is_not_tried_after_every_commit_but_is_at_exit() {
+    let f = Fixture::new(&[]);
+    f.insert_each(1..=2);
+    let reader = f.begin();
+    f.compact(Major);
+    let calls = Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let count = |wanted| calls.lock().iter().filter(|call| **call == wanted).count();
+    let made = calls.clone();
+    let engine = f.with_store(move |call| {
+        made.lock().push(call);
+        disk::Fate::Works
+    });
+    let background = Background::new(Compactor::new(engine, None));
+    for visits in 1..=4 {
+        background.wake(&f.table, &settings(&[]));
+        eventually(|| count("pending_jobs") >= visits);
+    }
+    assert_eq!(count("plan_cleaning"), 1);
+    drop(reader);
+    background.finish();
+    assert_eq!(f.ls(), ["base_2_v"]);
 }
 
 #[test]
