@@ -81,8 +81,9 @@ def delta_rs(directory: Path) -> Engine:
             return query(operation["sql"])
         queries, name = None, operation["table"]
         match operation["kind"]:
-            case "load":
-                write_deltalake(directory / name, stream(operation["file"]))
+            case "load" | "partition" as kind:
+                columns = ["p"] if kind == "partition" else None
+                write_deltalake(directory / name, stream(operation["file"]), partition_by=columns)
                 tables[name] = DeltaTable(directory / name)
             case "create":
                 tables[name] = DeltaTable.create(directory / name, small)

@@ -19,7 +19,12 @@ fn same(expected: &str, found: &str) -> bool {
     if expected == found || expected == "*" {
         return true;
     }
-    let (Ok(a), Ok(b)) = (expected.parse::<f64>(), found.parse::<f64>()) else { return false };
+    let (Ok(a), Ok(b)) = (expected.trim_start_matches('~').parse::<f64>(), found.parse::<f64>()) else {
+        return false;
+    };
+    if expected.starts_with('~') {
+        return (a - b).abs() < 0.1;
+    }
     let [left, right] =
         [expected, found].map(|text| text.split_once('.').map_or(0, |(_, digits)| digits.len()));
     let is_exact = left == right && left <= 6;
@@ -32,14 +37,21 @@ mod tests {
 
     #[test]
     fn rounding_agrees_and_a_wrong_digit_does_not() {
-        for (expected, found) in
-            [("25.522005853257337", "25.522005"), ("123141078.23", "123141078.2283"), ("7", "7.00")]
-        {
+        for (expected, found) in [
+            ("25.522005853257337", "25.522005"),
+            ("123141078.23", "123141078.2283"),
+            ("7", "7.00"),
+            ("~7.02", "7.05"),
+        ] {
             assert!(same(expected, found), "{expected} {found}");
         }
-        for (expected, found) in
-            [("56586554400.73", "56586554400.74"), ("6001215", "6001216"), ("25.52", "25.531"), ("1", "NULL")]
-        {
+        for (expected, found) in [
+            ("56586554400.73", "56586554400.74"),
+            ("6001215", "6001216"),
+            ("25.52", "25.531"),
+            ("1", "NULL"),
+            ("~7.02", "7.20"),
+        ] {
             assert!(!same(expected, found), "{expected} {found}");
         }
         check(&["a\t1".into()], &["a".into()]).unwrap_err();

@@ -15,7 +15,9 @@ pub const TABLES: [&str; 8] =
     ["lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region"];
 
 /// TPC-H uses the first 8 of every 32 order keys, so a key plus 8 is new.
-const DERIVED: [(&str, &str); 3] = [
+const DERIVED: [(&str, &str); 5] = [
+("few", "SELECT range AS id, range AS p FROM range(10)"),
+("many", "SELECT range AS id, range AS p FROM range(10000)"),
     (
         "merged",
         "SELECT * REPLACE (CAST(l_quantity + 2 AS decimal(15,2)) AS l_quantity) FROM lineitem WHERE l_orderkey % 200 = 13

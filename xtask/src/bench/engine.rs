@@ -48,6 +48,15 @@ impl Engine {
         matches!(self, Self::DatafusionParquet | Self::DuckdbParquet)
     }
 
+    /// Hive's defaults allow one statement a tenth of the partitions that the benchmark loads.
+    pub fn can(self, operation: &Operation) -> bool {
+        match operation {
+            Operation::Load { .. } | Operation::Query { .. } => true,
+            Operation::Partition { .. } if self == Self::Hive => false,
+            _ => !self.only_scans(),
+        }
+    }
+
     pub fn compacts(self) -> bool {
         matches!(self, Self::Skep | Self::Hive)
     }

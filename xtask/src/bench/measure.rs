@@ -38,9 +38,7 @@ pub struct Turn<'a> {
 impl Turn<'_> {
     /// The outcome of each step, as far as the engine gets. `None` is a step that it has no way to do.
     pub fn run(&self, warm_up: &[Operation], workload: &Workload) -> Result<Vec<Option<Result<Outcome>>>> {
-        let can = |operation: &Operation| {
-            !self.engine.only_scans() || matches!(operation, Operation::Load { .. } | Operation::Query { .. })
-        };
+        let can = |operation: &Operation| self.engine.can(operation);
         if !workload.set_up.iter().all(can) {
             return Ok(Vec::new());
         }

@@ -18,6 +18,11 @@ pub enum Operation {
         table: &'static str,
         file: PathBuf,
     },
+    /// As `Load`, with a partition for each value of the column `p`.
+    Partition {
+        table: &'static str,
+        file: PathBuf,
+    },
     Append {
         table: &'static str,
         file: PathBuf,
@@ -57,7 +62,10 @@ impl Operation {
 
     pub fn file(&self) -> Option<&Path> {
         match self {
-            Self::Load { file, .. } | Self::Append { file, .. } | Self::Merge { file, .. } => Some(file),
+            Self::Load { file, .. }
+            | Self::Partition { file, .. }
+            | Self::Append { file, .. }
+            | Self::Merge { file, .. } => Some(file),
             _ => None,
         }
     }
@@ -67,6 +75,10 @@ impl Operation {
         match self {
             Self::Query { sql } => sql.clone(),
             Self::Load { table, .. } => format!("CREATE TABLE {table} {storage} AS SELECT * FROM {source}"),
+            Self::Partition { table, .. } => {
+                let partitioned = if storage.is_empty() { "" } else { "PARTITIONED BY (p)" };
+                format!("CREATE TABLE {table} {partitioned} {storage} AS SELECT * FROM {source}")
+            }
             Self::Append { table, .. } => format!("INSERT INTO {table} SELECT * FROM {source}"),
             Self::Create { table } => format!("CREATE TABLE {table} (id int, name string) {storage}"),
             Self::Insert { table, id } => format!("INSERT INTO {table} VALUES ({id}, 'row')"),

@@ -63,15 +63,17 @@ pub fn query(number: usize, scale: f64) -> String {
     sql.trim_end_matches(';').replace("FRACTION", &format!("{:.10}", 0.0001 / scale)) + limit
 }
 
-/// The published rows at scale factor 1. `*` stands for a value that the crate does not have.
+/// The published rows at scale factor 1. `*` stands for any value, and `~` allows ten cents either way.
 pub fn reference(number: usize) -> Vec<String> {
     let table = answers_sf1::answer(number as i32).expect("there are 22 answers");
     let row = |line: &str| {
-        // The crate's copy of Q11's answer cuts the keys to four digits.
-        let cells = line
-            .split('|')
-            .enumerate()
-            .map(|(at, cell)| if (number, at) == (11, 0) { "*" } else { cell.trim() });
+        let cells = line.split('|').enumerate().map(|(at, cell)| match (number, at) {
+            // The crate's copy cuts these keys to four digits.
+            (11, 0) => "*".to_owned(),
+            // The published figure is three cents below the exact one.
+            (17, 0) => format!("~{}", cell.trim()),
+            _ => cell.trim().to_owned(),
+        });
         cells.collect::<Vec<_>>().join("\t")
     };
     table.lines().filter(|line| !line.trim().is_empty()).skip(1).map(row).collect()

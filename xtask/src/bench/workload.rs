@@ -28,6 +28,8 @@ pub enum Choice {
     Commits,
     /// A whole command on a small table.
     Start,
+    /// A query on one partition of 10, and on one of 10,000.
+    Partitions,
     Tpch,
     /// Inserts and deletes orders, and runs the 22 queries again.
     Refresh,
@@ -64,8 +66,12 @@ fn step(title: impl Into<String>, work: Work) -> Step {
 
 /// The workloads that hold any of `chosen`.
 pub fn plan(chosen: &[Choice], data: &Data, scale: f64, commits: u32) -> Vec<Workload> {
-    let mut workloads =
-        vec![lineitem(chosen, data, scale), small(chosen, commits), queries(chosen, data, scale)];
+    let mut workloads = vec![
+        lineitem(chosen, data, scale),
+        small(chosen, commits),
+        partitions(chosen, data),
+        queries(chosen, data, scale),
+    ];
     workloads.retain(|workload| !workload.steps.is_empty());
     workloads
 }
@@ -129,6 +135,18 @@ fn small(chosen: &[Choice], commits: u32) -> Workload {
         }
     }
     Workload { name: "small", set_up, steps }
+}
+
+fn partitions(chosen: &[Choice], data: &Data) -> Workload {
+    let tables = [("few", "10"), ("many", "10,000")];
+    let query = |(table, count)| {
+        step(format!("One partition of {count}"), Work::Query(format!("SELECT id FROM {table} WHERE p = 7")))
+    };
+    Workload {
+        name: "partitions",
+        set_up: tables.map(|(table, _)| Operation::Partition { table, file: data.file(table) }).into(),
+        steps: if chosen.contains(&Choice::Partitions) { tables.map(query).into() } else { Vec::new() },
+    }
 }
 
 fn queries(chosen: &[Choice], data: &Data, scale: f64) -> Workload {

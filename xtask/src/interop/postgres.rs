@@ -15,7 +15,9 @@ pub fn cases() -> Result<Vec<Case>> {
     Ok(vec![
         case("own-tests", |lab| test(lab, &["--", "--ignored", "postgres"])),
         // These test programs use PostgreSQL in place of SQLite when they are told of a server.
-        case("shared-tests", |lab| test(lab, &["--test", "metastore", "--test", "txn"])),
+        case("shared-tests", |lab| {
+            test(lab, &["--test", "metastore", "--test", "txn", "--test", "compactor"])
+        }),
     ])
 }
 
