@@ -11,14 +11,19 @@ use super::lab::Lab;
 use super::{Case, case};
 use crate::process::{free_address, output};
 
+/// These test programs use PostgreSQL in place of SQLite when they are told of a server. The compactor's fault
+/// sweeps stay on SQLite: they would create a database for each call that they fail.
+const PROGRAMS: [(&str, &[&str]); 4] =
+    [("metastore", &[]), ("txn", &[]), ("compactor", &["--skip", "faults::"]), ("cli", &[])];
+
 pub fn cases() -> Result<Vec<Case>> {
-    Ok(vec![
-        case("own-tests", |lab| test(lab, &["--", "--ignored", "postgres"])),
-        // These test programs use PostgreSQL in place of SQLite when they are told of a server.
-        case("shared-tests", |lab| {
-            test(lab, &["--test", "metastore", "--test", "txn", "--test", "compactor"])
+    let mut cases = vec![case("only", |lab| test(lab, &["--tests", "--", "--ignored", "postgres"]))];
+    cases.extend(
+        PROGRAMS.map(|(name, filter)| {
+            case(name, move |lab| test(lab, &[&["--test", name, "--"], filter].concat()))
         }),
-    ])
+    );
+    Ok(cases)
 }
 
 fn test(lab: &mut Lab, arguments: &[&str]) -> Result<()> {
@@ -67,7 +72,7 @@ impl Postgres {
             dir,
         )?;
         let settings = format!(
-            "port={}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\nmax_connections=300\n\
+            "port={}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\nmax_connections=300\nfsync=off\n\
              ssl=on\nssl_cert_file='../server.crt'\nssl_key_file='../server.key'\n",
             server.port
         );

@@ -16,7 +16,7 @@ pub fn cases() -> Result<Vec<Case>> {
     Ok(vec![case("tests", |lab| {
         lab.stop_hive();
         cargo_test(
-            &["--", "--ignored", "zookeeper"],
+            &["--tests", "--", "--ignored", "zookeeper"],
             &[("SKEP_TEST_ZOOKEEPER", lab.zookeeper()?.to_string())],
         )
     })])
