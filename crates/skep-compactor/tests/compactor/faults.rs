@@ -5,8 +5,6 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use skep_metastore::TxnState;
-
 use crate::disk::Fate;
 use crate::*;
 
@@ -88,10 +86,7 @@ fn sweep(kind: CompactionKind, seam: Seam, blow: Blow) {
         assert_eq!(f.rows(), rows, "{case}");
         assert_eq!(f.jobs().last().unwrap(), &format!("{kind} succeeded"), "{case}");
         assert_eq!(f.ls().len(), if kind == Major { 1 } else { 3 }, "{case}: {:?}", f.ls());
-        assert!(
-            f.engine.show_transactions().unwrap().iter().all(|txn| txn.state != TxnState::Open),
-            "{case}"
-        );
+        assert_eq!(f.engine.show_transactions().unwrap(), [], "{case}");
         if calls.load(Ordering::SeqCst) <= target {
             return assert!(target > 20, "{case} was the last");
         }

@@ -96,7 +96,6 @@ impl Tx<'_> {
 
     pub(super) fn reap(&mut self) -> Result<Vec<TxnId>> {
         self.dismiss_dead_ghosts()?;
-        self.drop_settled_txns()?;
         let mut reaped = Vec::new();
         for txn in self.txns()?.iter().filter(|txn| !txn.aborted) {
             if let Some(how) = self.lapse_of(txn) {
@@ -104,6 +103,7 @@ impl Tx<'_> {
                 reaped.push(txn.id);
             }
         }
+        self.drop_settled_txns()?;
         if let Some(owners) = self.owners {
             owners.sweep();
         }
