@@ -109,7 +109,8 @@ impl Pair<'_> {
         let copy = self.next_name();
         self.hive.query(&table.create(&copy, None))?;
         copy_contents(&self.skep.location(name)?, &self.hive.location(&copy)?)?;
-        self.hive.query(&format!("MSCK REPAIR TABLE {copy}"))?;
+        // By default MSCK refuses a partition whose name has an escaped character, even one that Hive wrote.
+        self.hive.script("SET hive.msck.path.validation=ignore;\nMSCK REPAIR TABLE @;", &copy)?;
         Ok(copy)
     }
 

@@ -33,7 +33,7 @@ pub struct Options {
     /// The binary to check. By default the checkout's is built.
     #[arg(long, value_name = "PATH")]
     skep: Option<PathBuf>,
-    /// Suites, or single cases as SUITE/CASE. By default all.
+    /// Suites, or single cases as SUITE/CASE, to run in this order. By default all.
     suites: Vec<String>,
 }
 
@@ -119,5 +119,6 @@ fn choose(options: &Options) -> Result<Vec<Case>> {
             SUITES.map(|suite| suite.name).join(", ")
         );
     }
+    chosen.sort_by_key(|case| options.suites.iter().position(|wanted| covers(wanted, &case.name)));
     Ok(chosen)
 }

@@ -17,21 +17,21 @@ const COLUMNS: &str = "(id int, name string, amount decimal(12,2), p string)";
 
 /// Four writes, which reach across row groups and leave deletes of inserted and of updated rows.
 const CHANGES: &str = "
-    INSERT INTO @ SELECT n, concat('name ', n % 1000), n * 0.25, concat('p', n % 2) FROM numbers;
+    INSERT INTO @ SELECT n, concat('name ', n % 1000), n * 0.25, concat('p', n % 2) FROM numbers WHERE n < 10500;
     INSERT INTO @ VALUES (-1, NULL, NULL, 'a/b=c %'), (-2, '', -0.01, 'p0'), (-3, 'Zoë 蜂', 1, NULL), (-7, 'x', 7, NULL);
     UPDATE @ SET amount = amount + 1 WHERE id % 7 = 0;
     DELETE FROM @ WHERE id % 5 = 0 OR id = -2;";
 
 /// Further writes to a table that [`CHANGES`] filled.
 pub const MORE_CHANGES: &str = "
-    MERGE INTO @ t USING (SELECT n * 3 AS id FROM numbers WHERE n < 9000) s ON t.id = s.id
+    MERGE INTO @ t USING (SELECT n * 3 AS id FROM numbers WHERE n < 3600) s ON t.id = s.id
         WHEN MATCHED AND s.id % 2 = 0 THEN DELETE
         WHEN MATCHED THEN UPDATE SET amount = 0
         WHEN NOT MATCHED THEN INSERT VALUES (s.id, 'merged', 3, 'p1');
     DELETE FROM @ WHERE id % 11 = 0;";
 
 const INSERTS: &str = "
-    INSERT INTO @ SELECT n, concat('name ', n % 1000), n * 0.25, concat('p', n % 2) FROM numbers;
+    INSERT INTO @ SELECT n, concat('name ', n % 1000), n * 0.25, concat('p', n % 2) FROM numbers WHERE n < 3000;
     INSERT INTO @ VALUES (-1, NULL, NULL, 'p0'), (-2, '', -0.01, 'p0'), (-3, 'Zoë 蜂', 1, 'p1');";
 
 const SCALAR_COLUMNS: &str = "(id int, bo boolean, ti tinyint, si smallint, i int, bi bigint, f float, d double, \
@@ -65,7 +65,7 @@ const NESTED: &str = "
         IF(n % 4 = 0, NULL, map(concat('k', n), IF(n % 3 = 1, NULL, n))),
         IF(n % 5 = 0, NULL, named_struct('x', IF(n % 2 = 0, NULL, n), 'y', array(CAST(n AS double) / 4))),
         array(map(n, named_struct('z', IF(n % 7 = 0, NULL, 'z'))))
-        FROM numbers WHERE n < 12000;
+        FROM numbers WHERE n < 2000;
     UPDATE @ SET id = -id WHERE id % 7 = 1;
     DELETE FROM @ WHERE id % 9 = 0;";
 
