@@ -44,7 +44,7 @@ final class OrcFiles {
       boolean[] all = new boolean[reader.getSchema().getMaximumId() + 1];
       Arrays.fill(all, true);
       OrcProto.BloomFilterIndex[] indexes = rows.readRowIndex(0, all, all).getBloomFilterIndex();
-      TypeDescription row = reader.getSchema().findSubtype("row");
+      TypeDescription row = reader.getSchema().getChildren().get(5);
       for (TypeDescription column : row.getChildren()) {
         OrcProto.BloomFilterIndex index = indexes[column.getId()];
         for (int group = 0; index != null && group < index.getBloomFilterCount(); group++) {

@@ -120,7 +120,7 @@ impl Pair<'_> {
         let expected = some_rows(&mut self.skep, &table.select_with_ids(name))?;
         for (reader, conversion) in [("vectorised", "none"), ("row", "more")] {
             self.hive.query(&format!("SET hive.fetch.task.conversion={conversion}"))?;
-            let found = self.hive.sorted(&table.select_with_ids(&copy))?;
+            let found = some_rows(self.hive, &table.select_with_ids(&copy))?;
             same_order(&expected, &found)
                 .with_context(|| format!("Hive's {reader} reader on Skep's files"))?;
         }
@@ -167,7 +167,9 @@ impl Pair<'_> {
 
 /// Sorted rows. A table that cannot be read often looks empty, and two empty answers would agree.
 pub fn some_rows(engine: &mut dyn Sql, sql: &str) -> Result<Vec<String>> {
-    let rows = engine.sorted(sql)?;
+    // Where a partition value of type string is null, Hive gives its directory's name.
+    let with_null = |row: &String| row.replace("__HIVE_DEFAULT_PARTITION__", "NULL");
+    let rows = sorted(engine.query(sql)?.iter().map(with_null).collect());
     ensure!(!rows.is_empty(), "no rows from {sql}");
     Ok(rows)
 }

@@ -9,9 +9,9 @@ use super::{Case, case};
 use crate::sql::Sql;
 
 const READ: &str = "SELECT * FROM t WHERE p = 1";
-const WRITE: &str = "ALTER TABLE t TOUCH PARTITION (p = 1)";
-const WRITE_OTHER: &str = "ALTER TABLE t TOUCH PARTITION (p = 2)";
-const ALTER: &str = "ALTER TABLE t SET TBLPROPERTIES ('k' = 'v')";
+const WRITE: &str = "INSERT INTO t PARTITION (p = 1) VALUES (1)";
+const WRITE_OTHER: &str = "INSERT INTO t PARTITION (p = 2) VALUES (2)";
+const ALTER: &str = "ALTER TABLE t CHANGE n n int";
 
 pub fn cases() -> Result<Vec<Case>> {
     Ok(vec![

@@ -12,8 +12,9 @@ use crate::sql::{Sql, data_files, same_order};
 /// The bucket's number within a row id.
 const BUCKET: &str = "ROW__ID.bucketid DIV 65536 % 4096";
 
-/// Each type that can be a bucket column, and the value of `n` in it.
-const KEYS: [(&str, &str); 14] = [
+/// Each type that can be a bucket column, and the value of `n` in it. `binary` is missing because Hive's
+/// version 2 hash of it takes in stale bytes of a reused buffer, and so depends on the rows before.
+const KEYS: [(&str, &str); 13] = [
     ("boolean", "n % 2 = 0"),
     ("tinyint", "n - 20"),
     ("smallint", "n * 700 - 9000"),
@@ -25,7 +26,6 @@ const KEYS: [(&str, &str); 14] = [
     ("string", "concat('é', repeat('x', n))"),
     ("varchar(50)", "concat('蜂', n)"),
     ("char(10)", "concat('c', n)"),
-    ("binary", "concat('é', n)"),
     ("date", "date_add('1969-01-01', n * 77)"),
     ("timestamp", "concat(1950 + n, '-02-03 04:05:06.', n)"),
 ];
@@ -50,8 +50,17 @@ pub fn cases() -> Result<Vec<Case>> {
     Ok(cases)
 }
 
+/// With the version 1 hash, two of Hive 4.1's reducers can claim one file name, and a bucket's rows are lost.
+fn pair_for<'a>(lab: &'a mut Lab, table: &Table) -> Result<Pair<'a>> {
+    let pair = lab.pair()?;
+    if table.properties.contains("'bucketing_version'='1'") {
+        pair.hive.query("SET hive.exec.reducers.max=1")?;
+    }
+    Ok(pair)
+}
+
 fn round_trip(lab: &mut Lab, table: &Table) -> Result<()> {
-    let mut pair = lab.pair()?;
+    let mut pair = pair_for(lab, table)?;
     pair.both(&table.create_and_fill(), "t")?;
     pair.hand_to_hive(table, "t")?;
     pair.hand_to_skep(table, "t")?;
@@ -86,7 +95,7 @@ fn every_type_hashes_alike(lab: &mut Lab, version: u8) -> Result<()> {
         30 * KEYS.len()
     );
     let table = Table::acid("hashes", &columns, "").with("bucketing_version", &version.to_string());
-    let mut pair = lab.pair()?;
+    let mut pair = pair_for(lab, &table)?;
     pair.both(&(table.create_and_fill() + &insert), "t")?;
     pair.agree(&format!("key_type, n, {BUCKET}"), "t", "t")
 }

@@ -57,14 +57,14 @@ const SCALARS: &str = "
     UPDATE @ SET id = id + 100 WHERE id IN (0, 1, 2, 3);
     DELETE FROM @ WHERE id = 10;";
 
-const NESTED_COLUMNS: &str = "(id int, a array<string>, m map<string,int>, s struct<x:int,y:array<double>>, deep array<map<int,struct<z:string>>>)";
+const NESTED_COLUMNS: &str = "(id int, a array<string>, m map<string,int>, s struct<x:int,y:array<double>>, deep array<map<int,struct<z:string,n:int>>>)";
 
 const NESTED: &str = "
     INSERT INTO @ SELECT n,
         IF(n % 3 = 0, NULL, array('a', IF(n % 2 = 0, NULL, ''), CAST(n AS string))),
         IF(n % 4 = 0, NULL, map(concat('k', n), IF(n % 3 = 1, NULL, n))),
         IF(n % 5 = 0, NULL, named_struct('x', IF(n % 2 = 0, NULL, n), 'y', array(CAST(n AS double) / 4))),
-        array(map(n, named_struct('z', IF(n % 7 = 0, NULL, 'z'))))
+        array(map(n, named_struct('z', IF(n % 7 = 0, NULL, 'z'), 'n', n)))
         FROM numbers WHERE n < 2000;
     UPDATE @ SET id = -id WHERE id % 7 = 1;
     DELETE FROM @ WHERE id % 9 = 0;";
