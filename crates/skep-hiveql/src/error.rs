@@ -11,6 +11,19 @@ pub struct Position {
     pub column: u32,
 }
 
+impl Position {
+    /// The first character.
+    pub const START: Self = Self { line: 1, column: 1 };
+
+    /// The place that follows `text`, which starts here.
+    pub fn after(self, text: &str) -> Self {
+        text.chars().fold(self, |at, next| match next {
+            '\n' => Self { line: at.line + 1, column: 1 },
+            _ => Self { column: at.column + 1, ..at },
+        })
+    }
+}
+
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "line {}, column {}", self.line, self.column)

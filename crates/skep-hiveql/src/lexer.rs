@@ -31,9 +31,9 @@ const SYMBOLS: &[&str] = &[
 ];
 
 /// The tokens of `text`, ending with [`Kind::End`].
-pub(crate) fn tokenize(text: &str) -> Result<Vec<Token>, SyntaxError> {
+pub(crate) fn tokenize(text: &str, start: Position) -> Result<Vec<Token>, SyntaxError> {
     let mut tokens: Vec<Token> = Vec::new();
-    let (mut offset, mut at) = (0, Position { line: 1, column: 1 });
+    let (mut offset, mut at) = (0, start);
     loop {
         let rest = &text[offset..];
         let length = match trivia_length(rest) {

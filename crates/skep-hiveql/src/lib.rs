@@ -11,5 +11,7 @@ mod parser;
 mod script;
 
 pub use error::{Position, SyntaxError};
-pub use parser::{MAX_DEPTH, parse_expr, parse_query, parse_sort_keys, parse_statement, parse_type};
+pub use parser::{
+    MAX_DEPTH, parse_expr, parse_query, parse_sort_keys, parse_statement, parse_statement_at, parse_type,
+};
 pub use script::{is_blank, statement_end};

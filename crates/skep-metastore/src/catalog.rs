@@ -92,11 +92,15 @@ pub struct Column {
     pub not_null: bool,
     /// The SQL text of its `DEFAULT`.
     pub default: Option<String>,
+    /// The name given to its `NOT NULL`.
+    pub not_null_name: Option<String>,
+    /// The name given to its `DEFAULT`.
+    pub default_name: Option<String>,
 }
 
 impl From<Field> for Column {
     fn from(field: Field) -> Self {
-        Self { field, comment: None, not_null: false, default: None }
+        Self { field, comment: None, not_null: false, default: None, not_null_name: None, default_name: None }
     }
 }
 

@@ -1,1 +1,35 @@
-//! Hive's ACID tables, lock managers and compactor, with no JVM.
+//! Apache Hive's ACID tables, lock managers and compactor, with no JVM.
+//!
+//! Open a [`Warehouse`], make a [`Connection`] for each thread, and run HiveQL. Results stream as Arrow
+//! batches. Any number of processes may use one warehouse at once.
+//!
+//! ```
+//! use skep::arrow::array::AsArray;
+//! use skep::arrow::datatypes::Int64Type;
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let mut connection = skep::Warehouse::open(dir.path())?.connect();
+//! connection.execute_script(
+//!     "CREATE TABLE emp (id INT, salary INT) STORED AS ORC TBLPROPERTIES ('transactional'='true');
+//!      INSERT INTO emp VALUES (1, 5000), (2, 8000)",
+//! )?;
+//! assert_eq!(connection.execute("UPDATE emp SET salary = salary + 100 WHERE id = 2")?, 1);
+//!
+//! let batch = connection.query("SELECT sum(salary) FROM emp")?.next().unwrap()?;
+//! assert_eq!(batch.column(0).as_primitive::<Int64Type>().value(0), 13100);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Calls block. From asynchronous code, make them on a thread that may.
+
+mod connection;
+mod error;
+mod rows;
+mod warehouse;
+
+/// The Arrow that results are made of.
+pub use arrow;
+pub use connection::{Canceller, Connection};
+pub use error::{Error, ErrorKind, Result};
+pub use rows::Rows;
+pub use warehouse::{Options, Warehouse};

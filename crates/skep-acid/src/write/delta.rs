@@ -141,7 +141,8 @@ impl DeltaWriter {
         })
     }
 
-    fn insert_into(&self, bucket: BucketId, rows: RecordBatch) -> Result<()> {
+    /// Inserts rows, of which there is at least one, into the file of this number whatever their hash.
+    pub fn insert_into(&self, bucket: BucketId, rows: RecordBatch) -> Result<()> {
         self.file(bucket)?.update(|file| {
             let (first, key) =
                 (file.rows() as i64, (self.spec.write_id, bucket_property(bucket, self.spec.statement)));

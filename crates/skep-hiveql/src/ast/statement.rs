@@ -74,7 +74,8 @@ pub enum Statement {
     Analyze {
         table: ObjectName,
         partition: PartitionSpec,
-        columns: Vec<Name>,
+        /// `FOR COLUMNS`. An empty list means all of them.
+        columns: Option<Vec<Name>>,
     },
 
     Begin {

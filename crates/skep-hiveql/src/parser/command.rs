@@ -123,12 +123,9 @@ impl Parser<'_> {
         let (table, partition) = (self.object_name()?, self.partition_spec()?);
         self.expect("compute statistics")?;
         self.keyword("noscan");
-        let named = self.keyword("for columns") && self.sees_name();
-        Ok(Statement::Analyze {
-            table,
-            partition,
-            columns: if named { self.list(Self::name)? } else { Vec::new() },
-        })
+        let names =
+            |parser: &mut Self| if parser.sees_name() { parser.list(Self::name) } else { Ok(Vec::new()) };
+        Ok(Statement::Analyze { table, partition, columns: self.after("for columns", names)? })
     }
 
     fn begin(&mut self) -> Result<Statement> {

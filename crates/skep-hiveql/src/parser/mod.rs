@@ -83,10 +83,15 @@ const RESERVED: &[&str] = &[
 
 /// Parses one statement, with or without its `;`.
 pub fn parse_statement(text: &str) -> Result<Statement> {
+    parse_statement_at(text, Position::START)
+}
+
+/// Parses a statement that begins at `start` in its script.
+pub fn parse_statement_at(text: &str, start: Position) -> Result<Statement> {
     if let Some(statement) = command::free_text_command(text)? {
         return Ok(statement);
     }
-    parse(text, |parser| {
+    parse_at(text, start, |parser| {
         let statement = parser.statement()?;
         parser.symbol(";");
         Ok(statement)
@@ -114,7 +119,15 @@ pub fn parse_type(text: &str) -> Result<HiveType> {
 }
 
 fn parse<'a, T>(text: &'a str, rule: impl FnOnce(&mut Parser<'a>) -> Result<T>) -> Result<T> {
-    let mut parser = Parser { text, tokens: tokenize(text)?, next: 0, depth: 0 };
+    parse_at(text, Position::START, rule)
+}
+
+fn parse_at<'a, T>(
+    text: &'a str,
+    start: Position,
+    rule: impl FnOnce(&mut Parser<'a>) -> Result<T>,
+) -> Result<T> {
+    let mut parser = Parser { text, tokens: tokenize(text, start)?, next: 0, depth: 0 };
     let parsed = stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, || rule(&mut parser))?;
     if *parser.peek(0) != Kind::End {
         return parser.expected("the end of the statement");

@@ -55,6 +55,11 @@ impl Reader {
         Self { predicate, ..self }
     }
 
+    /// The columns of every batch.
+    pub fn fields(&self) -> Vec<skep_core::Field> {
+        self.columns.iter().map(|column| column.field.clone()).collect()
+    }
+
     /// The schema of every batch.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()

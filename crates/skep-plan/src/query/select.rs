@@ -158,7 +158,10 @@ impl Binder<'_> {
                         ([], ExprKind::Name(name) | ExprKind::Member(_, name)) => name.clone(),
                         ([], _) => format!("_c{}", outputs.len()),
                         _ => {
-                            return invalid(expr.at, "only a table-generating function takes several aliases");
+                            return invalid(
+                                expr.at,
+                                "only a table-generating function takes several aliases",
+                            );
                         }
                     };
                     outputs.push(Column::new(name, self.expr(names, expr)?));

@@ -1,0 +1,143 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use skep_core::{Settings, ValidWriteIds};
+use skep_sql::Warehouse;
+
+use crate::failure::{Failure, Result};
+use crate::messages;
+use crate::output::Format;
+
+/// Apache Hive's ACID tables, lock managers and compactor, with no JVM.
+#[derive(Parser)]
+#[command(name = "skep", version)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub common: Common,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Warehouse")]
+pub struct Common {
+    /// The warehouse's directory, created on first use
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "SKEP_WAREHOUSE",
+        default_value = "warehouse",
+        value_name = "DIR"
+    )]
+    pub warehouse: PathBuf,
+    /// A postgres:// URL, in place of the embedded metastore
+    #[arg(long, global = true, env = "SKEP_METASTORE", hide_env_values = true, value_name = "URL")]
+    pub metastore: Option<String>,
+    /// A hive-site.xml to take settings from
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A setting, which wins over --config
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = pair)]
+    pub hiveconf: Vec<(String, String)>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run HiveQL: from -e, -f or standard input, or in a shell
+    Sql(Sql),
+    /// Print the live rows of a table or partition directory, or of an ORC file, with no metastore
+    Scan(Scan),
+    /// Show a directory's bases and deltas, or an ORC file's schema and stripes
+    Inspect(Inspect),
+    /// Run the housekeeper, initiator, workers and cleaner once, to completion
+    Compact {
+        /// Only this table, as `name` or `database.name`
+        table: Option<String>,
+    },
+    /// Run the compactor and the housekeeper until stopped
+    Serve,
+}
+
+#[derive(Args)]
+pub struct Sql {
+    /// The statements to run
+    #[arg(short, long, value_name = "TEXT", conflicts_with = "file", allow_hyphen_values = true)]
+    pub execute: Option<String>,
+    /// A script to run
+    #[arg(short, long)]
+    pub file: Option<PathBuf>,
+    /// How to print results [default: table on a terminal, tsv elsewhere]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// A variable for ${KEY} to stand for
+    #[arg(long, short = 'd', alias = "define", value_name = "KEY=VALUE", value_parser = pair)]
+    pub hivevar: Vec<(String, String)>,
+    /// Go on after an error, and exit with status 1 at the end
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct Reading {
+    /// A table's or a partition's directory, or an ORC file
+    pub path: PathBuf,
+    /// How to print [default: table on a terminal, tsv elsewhere]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// The writes that count, in Hive's form: table:high watermark:lowest open:open ids:aborted ids
+    #[arg(long, value_name = "LIST")]
+    pub valid_write_ids: Option<ValidWriteIds>,
+}
+
+#[derive(Args)]
+pub struct Scan {
+    #[command(flatten)]
+    pub reading: Reading,
+    /// Write the rows to a .parquet, .orc, .csv or .json file
+    #[arg(short, long, value_name = "FILE", conflicts_with = "format")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    pub reading: Reading,
+    /// Print the insert and delete events in an ORC file
+    #[arg(long, conflicts_with = "valid_write_ids")]
+    pub events: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+impl Common {
+    pub fn settings(&self) -> Result<Settings> {
+        let (mut settings, mut warnings) = (Settings::default(), Vec::new());
+        if let Some(path) = &self.config {
+            let bytes = std::fs::read(path)
+                .map_err(|source| Failure::Read { name: path.display().to_string(), source })?;
+            warnings = settings
+                .load_site_xml(&bytes)
+                .map_err(|source| Failure::Config { path: path.clone(), source })?;
+        }
+        for (key, value) in &self.hiveconf {
+            warnings.extend(settings.set(key, value).map_err(skep_sql::Error::from)?);
+        }
+        warnings.iter().for_each(messages::warn);
+        Ok(settings)
+    }
+
+    pub fn open(&self, settings: Settings) -> Result<Warehouse> {
+        Ok(Warehouse::open(
+            &self.warehouse,
+            self.metastore.as_deref().filter(|url| !url.is_empty()),
+            settings,
+        )?)
+    }
+}

@@ -1,0 +1,60 @@
+//! `skep compact` and `skep serve`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::channel;
+
+use skep_compactor::{JobState, Service};
+use skep_core::TableName;
+
+use crate::args::Common;
+use crate::failure::{Failure, Result};
+use crate::{interrupt, messages};
+
+pub fn once(common: &Common, table: Option<&str>) -> Result<()> {
+    // A mistyped path in a crontab would otherwise compact a new, empty warehouse for ever.
+    if !common.warehouse.is_dir() {
+        return Err(Failure::NoWarehouse(common.warehouse.clone()));
+    }
+    let (warehouse, cancelled) = (common.open(common.settings()?)?, Arc::new(AtomicBool::new(false)));
+    let flag = cancelled.clone();
+    interrupt::on_signal(move || flag.store(true, Relaxed))?;
+    let table = table
+        .map(|name| name.split_once('.').unwrap_or(("default", name)))
+        .map(|(database, name)| TableName::new(database, name));
+    let report = warehouse
+        .compactor()
+        .pass(table.as_ref(), warehouse.settings(), &cancelled)
+        .map_err(skep_sql::Error::from)?;
+    for job in &report.jobs {
+        let what =
+            format!("{} compaction {} of {} {}", job.request.kind, job.id, job.table, job.request.partition);
+        let why = job.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+        match job.state {
+            JobState::Failed => messages::fail(format_args!("{}{why}", what.trim_end())),
+            state => messages::say(format_args!("{}: {state}{why}", what.trim_end())),
+        }
+    }
+    if report.removed + report.aborted > 0 {
+        messages::say(format_args!(
+            "removed {} directories and files; aborted {} dead transactions",
+            report.removed, report.aborted
+        ));
+    }
+    report.errors.iter().for_each(messages::fail);
+    match report.errors.is_empty() && report.jobs.iter().all(|job| job.state != JobState::Failed) {
+        _ if cancelled.load(Relaxed) => Err(Failure::Interrupted),
+        true => Ok(()),
+        false => Err(Failure::Reported),
+    }
+}
+
+pub fn serve(common: &Common) -> Result<()> {
+    let (warehouse, (stop, stopped)) = (common.open(common.settings()?)?, channel());
+    interrupt::on_signal(move || stop.send(()).unwrap_or_default())?;
+    let service = Service::start(warehouse.compactor(), warehouse.settings());
+    messages::say(format_args!("The compactor is running on {}", warehouse.engine().root().display()));
+    stopped.recv().ok();
+    drop(service);
+    Ok(())
+}

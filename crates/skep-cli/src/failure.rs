@@ -1,0 +1,55 @@
+//! Why a command ends badly, and its exit status.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use skep_core::settings::SettingsError;
+
+use crate::messages;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Sql(Box<skep_sql::Error>),
+    #[error("cannot read {name}: {source}")]
+    Read { name: String, source: io::Error },
+    #[error("{name} is not UTF-8 text at line {line}; save it as UTF-8")]
+    NotText { name: String, line: u32 },
+    #[error("{}: {source}", path.display())]
+    Config { path: PathBuf, source: SettingsError },
+    #[error("cannot write the result: {0}")]
+    Output(#[from] io::Error),
+    #[error("cannot start: {0}")]
+    Start(io::Error),
+    #[error("the terminal failed: {0}")]
+    Terminal(#[from] rustyline::error::ReadlineError),
+    #[error("there is no warehouse at {}", .0.display())]
+    NoWarehouse(PathBuf),
+    #[error("interrupted")]
+    Interrupted,
+    /// Its causes have been printed.
+    #[error("some of the work failed")]
+    Reported,
+}
+
+impl From<skep_sql::Error> for Failure {
+    fn from(error: skep_sql::Error) -> Self {
+        Self::Sql(Box::new(error))
+    }
+}
+
+impl Failure {
+    /// Prints it, and gives the status to exit with.
+    pub fn report(&self) -> ExitCode {
+        match self {
+            // As if killed by SIGPIPE: whoever was reading has seen enough.
+            Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::from(141),
+            Self::Reported => {}
+            _ => messages::fail(self),
+        }
+        if crate::interrupt::has_come() { ExitCode::from(130) } else { ExitCode::FAILURE }
+    }
+}

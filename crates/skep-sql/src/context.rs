@@ -1,0 +1,114 @@
+//! What one statement knows of its session.
+
+use std::ops::Deref;
+use std::sync::OnceLock;
+
+use skep_core::TableName;
+use skep_core::storage::StorageError;
+use skep_hiveql::ast::ObjectName;
+use skep_metastore::{Blocker, Database, Table};
+use skep_plan::suggestion;
+use skep_txn::{Engine, Wait};
+use tempfile::TempDir;
+
+use crate::runner::Runner;
+use crate::{Control, Error, Result, Warehouse};
+
+pub(crate) type OnWait = dyn Fn(&str) + Send + Sync;
+
+/// A session's temporary tables. They live in a warehouse of their own, so they can be all that other
+/// tables can, and leave no trace in the shared catalog.
+#[derive(Default)]
+pub(crate) struct Temporary(OnceLock<(Engine, TempDir)>);
+
+impl Temporary {
+    pub fn get(&self) -> Option<&Engine> {
+        self.0.get().map(|(engine, _)| engine)
+    }
+
+    pub fn create(&self) -> Result<&Engine> {
+        if let Some(engine) = self.get() {
+            return Ok(engine);
+        }
+        let dir = TempDir::with_prefix("skep-")
+            .map_err(StorageError::of("create a directory in", &std::env::temp_dir()))?;
+        let engine = Engine::open(dir.path(), None)?;
+        Ok(&self.0.get_or_init(|| (engine, dir)).0)
+    }
+}
+
+/// A statement's surroundings.
+pub(crate) struct Context<'a> {
+    pub runner: Runner,
+    pub warehouse: &'a Warehouse,
+    pub session: &'a skep_txn::Session,
+    pub temporary: &'a Temporary,
+    pub on_wait: Option<&'a OnWait>,
+    pub text: &'a str,
+    pub in_transaction: bool,
+}
+
+impl Deref for Context<'_> {
+    type Target = Runner;
+
+    fn deref(&self) -> &Runner {
+        &self.runner
+    }
+}
+
+impl Context<'_> {
+    pub fn name(&self, name: &ObjectName) -> TableName {
+        TableName::new(name.database.as_deref().unwrap_or(&self.env.database), &name.name)
+    }
+
+    pub fn is_temporary(&self, name: &TableName) -> Result<bool> {
+        Ok(self.temporary.get().map(|engine| engine.metastore().table(name)).transpose()?.flatten().is_some())
+    }
+
+    /// The warehouse that holds `name`. A temporary table hides a lasting one.
+    pub fn engine_of(&self, name: &TableName) -> Result<&Engine> {
+        if self.is_temporary(name)? { self.temporary.create() } else { Ok(self.warehouse.engine()) }
+    }
+
+    pub fn database(&self, name: &str) -> Result<Database> {
+        let database = self.warehouse.engine().metastore().database(name)?;
+        Ok(database.ok_or_else(|| skep_metastore::Error::NoSuchDatabase(name.to_owned()))?)
+    }
+
+    /// The table or view `name` as it is now, outside any snapshot.
+    pub fn find(&self, name: &TableName) -> Result<Option<Table>> {
+        Ok(self.engine_of(name)?.metastore().table(name)?)
+    }
+
+    /// As [`find`](Self::find), for a table that must exist.
+    pub fn table(&self, name: &TableName) -> Result<Table> {
+        if let Some(table) = self.find(name)? {
+            return Ok(table);
+        }
+        let others = self.warehouse.engine().metastore().tables(&name.database)?;
+        let hint = suggestion(&name.table, others.iter().map(|other| other.name.table.as_str()));
+        Err(Error::NoSuchTable { name: name.clone(), hint })
+    }
+
+    /// As [`table`](Self::table), for a statement that cannot `action` a view.
+    pub fn stored_table(&self, name: &ObjectName, action: &'static str) -> Result<Table> {
+        let table = self.table(&self.name(name))?;
+        if table.is_view() { Err(Error::refused(action, &table.name, "it is a view")) } else { Ok(table) }
+    }
+
+    /// Calls `lock` with this statement's way of waiting.
+    pub fn waiting<T>(&self, lock: impl FnOnce(&Wait<'_>) -> skep_txn::Result<T>) -> Result<T> {
+        waiting(self.text, &self.control, self.on_wait, lock)
+    }
+}
+
+/// Calls `lock` with a way of waiting that can be cancelled, and that says who is in the way.
+pub(crate) fn waiting<T>(
+    statement: &str,
+    control: &Control,
+    on_wait: Option<&OnWait>,
+    lock: impl FnOnce(&Wait<'_>) -> skep_txn::Result<T>,
+) -> Result<T> {
+    let tell = |blocker: &Blocker| on_wait.map_or((), |on_wait| on_wait(&format!("waiting for {blocker}")));
+    Ok(lock(&Wait { statement, cancel: Some(&control.cancelled), on_wait: Some(&tell) })?)
+}

@@ -1,0 +1,53 @@
+//! `CREATE`, `ALTER` and `DROP DATABASE`.
+
+use skep_hiveql::ast::Statement;
+use skep_metastore::Database;
+use skep_txn::{Access, Operation};
+
+use crate::context::Context;
+use crate::show::SYSTEM_DATABASE;
+use crate::task::Task;
+use crate::{Error, Result};
+
+pub(crate) fn database<'a>(cx: &'a Context<'a>, statement: &'a Statement) -> Result<Task<'a>> {
+    let (Statement::CreateDatabase { name, .. }
+    | Statement::AlterDatabase { name, .. }
+    | Statement::DropDatabase { name, .. }) = statement
+    else {
+        unreachable!("only statements on databases come here");
+    };
+    if name.text == SYSTEM_DATABASE {
+        return Err(Error::invalid(name.at, "the database sys is Skep's own"));
+    }
+    let task = Task::silent(move |transactions| {
+        let txn = transactions.lasting()?;
+        let exists = txn.engine().metastore().database(&name.text)?.is_some();
+        match statement {
+            Statement::CreateDatabase { if_not_exists: true, .. } if exists => {}
+            Statement::CreateDatabase { comment, location, properties, .. } => {
+                txn.create_database(Database {
+                    name: name.text.clone(),
+                    comment: comment.clone(),
+                    location: location
+                        .as_deref()
+                        .map(|location| cx.path(location))
+                        .transpose()?
+                        .unwrap_or_default(),
+                    owner: String::new(),
+                    properties: properties.iter().cloned().collect(),
+                })?
+            }
+            Statement::AlterDatabase { properties, .. } => {
+                let mut database = cx.database(&name.text)?;
+                database.properties.extend(properties.iter().cloned());
+                txn.alter_database(database)?;
+            }
+            Statement::DropDatabase { if_exists, cascade, .. } if exists || !if_exists => {
+                txn.drop_database(&name.text, *cascade)?
+            }
+            _ => {}
+        }
+        Ok(())
+    });
+    Ok(task.locking([Access::database(&name.text, Operation::Define)]))
+}

@@ -1,0 +1,204 @@
+//! Adding, changing and dropping partitions, and `MSCK`.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+
+use skep_hiveql::ast::{AlterTable, Comparison, Expr, Name, ObjectName, PartitionSpec};
+use skep_metastore::{Partition, PartitionFilter, Table};
+use skep_txn::{Access, Operation};
+use skep_values::Value;
+
+use super::{evolution, storage, storage_format};
+use crate::context::Context;
+use crate::partition::{self, Spec};
+use crate::task::Task;
+use crate::{Error, Result, Rows};
+
+fn defining(table: &Table, partition: &str) -> Access {
+    Access::partition(table, partition, Operation::Define)
+}
+
+pub(super) fn add<'a>(
+    cx: &'a Context<'a>,
+    table: &Table,
+    specs: &[(PartitionSpec, Option<String>)],
+    if_not_exists: bool,
+) -> Result<Task<'a>> {
+    let bind = |(spec, location): &(PartitionSpec, Option<String>)| {
+        let location = location.as_deref().map(|location| cx.path(location)).transpose()?;
+        Ok(Partition { location, ..table.new_partition(Spec::bind(cx, table, spec)?.name()?) })
+    };
+    let (table, added) = (table.clone(), specs.iter().map(bind).collect::<Result<Vec<_>>>()?);
+    let accesses: Vec<_> = added.iter().map(|partition| defining(&table, &partition.name)).collect();
+    Ok(Task::silent(move |transactions| {
+        Ok(transactions.of(&table.name)?.add_partitions(&table, added, if_not_exists)?)
+    })
+    .locking(accesses))
+}
+
+/// Orders two values of one partition column.
+fn order(left: &Value<'_>, right: &Value<'_>) -> Option<Ordering> {
+    use Value::*;
+    match (left, right) {
+        (Null, Null) => Some(Ordering::Equal),
+        (Boolean(left), Boolean(right)) => left.partial_cmp(right),
+        (Int(left), Int(right)) => left.partial_cmp(right),
+        (Float(left), Float(right)) => left.partial_cmp(right),
+        (Double(left), Double(right)) => left.partial_cmp(right),
+        (Decimal(left, _), Decimal(right, _)) | (Timestamp(left), Timestamp(right)) => {
+            left.partial_cmp(right)
+        }
+        (Text(left), Text(right)) => left.partial_cmp(right),
+        (Date(left), Date(right)) => left.partial_cmp(right),
+        _ => None,
+    }
+}
+
+fn holds(own: &Value<'_>, comparison: Comparison, given: &Value<'_>) -> bool {
+    let Some(order) = order(own, given) else { return comparison == Comparison::NotEqual && given.is_null() };
+    match comparison {
+        Comparison::Equal | Comparison::NullSafeEqual => order.is_eq(),
+        Comparison::NotEqual => order.is_ne(),
+        Comparison::Less => order.is_lt(),
+        Comparison::LessOrEqual => order.is_le(),
+        Comparison::Greater => order.is_gt(),
+        Comparison::GreaterOrEqual => order.is_ge(),
+    }
+}
+
+pub(super) fn drop<'a>(
+    cx: &'a Context<'a>,
+    table: &Table,
+    specs: &[Vec<(Name, Comparison, Expr)>],
+    if_exists: bool,
+) -> Result<Task<'a>> {
+    let (keys, mut names, mut accesses) = (partition::fields(table), BTreeSet::new(), Vec::new());
+    let existing =
+        cx.engine_of(&table.name)?.metastore().partitions(table.id, &PartitionFilter::All, None)?;
+    for spec in specs {
+        let bind = |(key, comparison, value): &(Name, Comparison, Expr)| {
+            let (index, value) = partition::bind_value(cx, table, key, Some(value))?;
+            Ok((index, *comparison, value.unwrap_or(Value::Null)))
+        };
+        let (tests, mut found) = (spec.iter().map(bind).collect::<Result<Vec<_>>>()?, false);
+        for Partition { name, .. } in &existing {
+            let values = partition::values(&keys, name)?;
+            if tests.iter().all(|(index, comparison, given)| holds(&values[*index], *comparison, given)) {
+                found = true;
+                names.insert(name.clone());
+            }
+        }
+        if !found && !if_exists {
+            // Hive's default is hive.exec.drop.ignorenonexistent=true.
+            cx.control.warn(format!("no partition of {} matches, so none was dropped", table.name));
+        }
+    }
+    accesses.extend(
+        names.iter().map(|name| defining(table, name)).chain([Access::table(table, Operation::AlterFuture)]),
+    );
+    let (table, names) = (table.clone(), Vec::from_iter(names));
+    let task = Task::silent(move |transactions| match names.is_empty() {
+        true => Ok(()),
+        false => Ok(transactions.of(&table.name)?.drop_partitions(&table, &names)?),
+    });
+    Ok(task.locking(accesses))
+}
+
+pub(super) fn alter<'a>(
+    cx: &'a Context<'a>,
+    table: &Table,
+    spec: &'a PartitionSpec,
+    change: &'a AlterTable,
+) -> Result<Task<'a>> {
+    let (table, name) = (table.clone(), Spec::bind(cx, table, spec)?.name()?);
+    let new_name = if let AlterTable::RenamePartition(to) = change {
+        Some(Spec::bind(cx, &table, to)?.name()?)
+    } else {
+        None
+    };
+    let accesses: Vec<_> = [&name].into_iter().chain(&new_name).map(|name| defining(&table, name)).collect();
+    let task = Task::silent(move |transactions| {
+        let (txn, mut partition) =
+            (transactions.of(&table.name)?, Spec::bind(cx, &table, spec)?.existing(cx)?);
+        match (change, new_name) {
+            (_, Some(to)) => return Ok(txn.rename_partition(&table, &name, &to)?),
+            (AlterTable::SetLocation(location), _) => partition.location = Some(cx.path(location)?),
+            (AlterTable::SetStorage(clauses), _) => {
+                let format = storage_format(clauses, &partition.format)?;
+                storage::check(&table, &format)?;
+                evolution::check_format(cx, txn, &table, &partition, &format)?;
+                partition.format = format;
+            }
+            _ => return Ok(txn.touch_partition(&table, &name)?),
+        }
+        Ok(txn.alter_partition(&table, partition)?)
+    });
+    Ok(task.locking(accesses))
+}
+
+/// The partitions whose directories lie below the table's, by name.
+fn on_disk(cx: &Context<'_>, table: &Table, dir: &std::path::Path) -> Result<BTreeMap<String, Partition>> {
+    let (keys, mut found) = (partition::fields(table), BTreeMap::new());
+    let paths = if cx.storage.status(dir)?.is_some() {
+        skep_acid::find_partitions(&*cx.storage, dir)?
+    } else {
+        Vec::new()
+    };
+    for path in paths.into_iter().filter(|path| !path.is_empty()) {
+        let name = match partition::values(&keys, &path) {
+            Ok(values) => partition::name(&keys, values),
+            Err(error) => {
+                cx.control.warn(format!("not a partition of {}: {error}", table.name));
+                continue;
+            }
+        };
+        let partition =
+            Partition { location: (name != path).then(|| dir.join(&path)), ..table.new_partition(&name) };
+        if found.insert(name.clone(), partition).is_some() {
+            return Err(Error::refused(
+                "repair",
+                &table.name,
+                format!("two of its directories stand for the partition {name}, and one is {path}"),
+            ));
+        }
+    }
+    Ok(found)
+}
+
+pub(crate) fn repair<'a>(
+    cx: &'a Context<'a>,
+    name: &ObjectName,
+    repair: bool,
+    add: bool,
+    drop: bool,
+) -> Result<Task<'a>> {
+    let table = cx.stored_table(name, "repair")?;
+    let (access, assumed) =
+        (Access::table(&table, if repair { Operation::Define } else { Operation::Read }), table.clone());
+    let task = Task::new(move |transactions| {
+        let txn = transactions.of(&table.name)?;
+        let (mut unknown, mut missing) = (on_disk(cx, &table, &txn.engine().table_dir(&table))?, Vec::new());
+        for partition in
+            txn.partitions(&table, &PartitionFilter::All)?.into_iter().filter(|_| table.is_partitioned())
+        {
+            unknown.remove(&partition.name);
+            if cx.storage.status(&txn.engine().partition_dir(&table, &partition))?.is_none() {
+                missing.push(partition.name);
+            }
+        }
+        let lines = |finding: &str, name: &String| [format!("{finding}: {}:{name}", table.name.table)];
+        let found = unknown.keys().map(|name| lines("Partitions not in metastore", name));
+        let lines: Vec<_> = found
+            .chain(missing.iter().map(|name| lines("Partitions missing from filesystem", name)))
+            .collect();
+        if repair && add && !unknown.is_empty() {
+            txn.add_partitions(&table, unknown.into_values().collect(), true)?;
+        }
+        if repair && drop && !missing.is_empty() {
+            txn.drop_partitions(&table, &missing)?;
+        }
+        // As in Hive's server, a repair has no result; the check alone lists what it finds.
+        if repair { Ok(Rows::none()) } else { Rows::of_text(["result"], lines) }
+    });
+    Ok(task.locking([access]).assuming(&assumed))
+}

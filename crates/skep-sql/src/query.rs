@@ -1,0 +1,89 @@
+//! A query from its syntax tree to its rows.
+
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::logical_expr::LogicalPlan;
+use skep_core::{Field, TableName};
+use skep_hiveql::ast;
+use skep_metastore::Table;
+use skep_plan::{Binder, Bound};
+use skep_txn::{Access, Operation};
+
+use crate::context::Context;
+use crate::runner::Execution;
+use crate::scan::{Resolver, TableScan, Tables};
+use crate::task::Task;
+use crate::transactions::Transactions;
+use crate::{Result, Rows};
+
+/// An optimised plan that does not yet know which files it reads.
+#[derive(Clone)]
+pub(crate) struct Query {
+    plan: LogicalPlan,
+    /// Its reads, each as narrow as its filters allow.
+    pub accesses: Vec<Access>,
+    /// The tables and views that it was bound to.
+    pub assumed: Vec<Table>,
+    /// The table whose rows it deletes or updates.
+    pub changes: Option<TableName>,
+}
+
+impl Query {
+    pub fn new(cx: &Context<'_>, plan: &LogicalPlan, assumed: Vec<Table>) -> Result<Self> {
+        let (plan, mut accesses) = (cx.optimize(plan)?, Vec::new());
+        plan.apply_with_subqueries(|node| {
+            if let Some(scan) = TableScan::of(node) {
+                accesses.extend(scan.accesses(cx)?);
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        // Views, and tables whose scans the optimiser removed, must stay as they are too.
+        let unread = |table: &&Table| {
+            accesses.iter().all(|access| access.object.table_name().as_ref() != Some(&table.name))
+        };
+        let unread: Vec<_> =
+            assumed.iter().filter(unread).map(|table| Access::table(table, Operation::Read)).collect();
+        accesses.extend(unread);
+        Ok(Self { plan, accesses, assumed, changes: None })
+    }
+
+    /// Binds a query with `bind`, and gives it with its columns.
+    pub fn bind(
+        cx: &Context<'_>,
+        bind: impl FnOnce(&mut Binder<'_>) -> skep_plan::Result<Bound>,
+    ) -> Result<(Self, Vec<Field>)> {
+        let mut tables = Tables::new(cx);
+        let Bound { plan, columns } = bind(&mut Binder::new(&mut tables, cx.env.clone()))?;
+        Ok((Self::new(cx, &plan, tables.assumed)?, columns))
+    }
+
+    /// Finds the files that the snapshot reads, and plans the rest.
+    pub fn execution(&self, cx: &Context<'_>, transactions: &mut Transactions<'_>) -> Result<Execution> {
+        let (mut resolver, mut failure) = (Resolver::new(cx, transactions, self.changes.as_ref()), None);
+        let plan = self.plan.clone().transform_up_with_subqueries(|node| match resolver.resolve(&node) {
+            Ok(Some(resolved)) => Ok(Transformed::yes(resolved)),
+            Ok(None) => Ok(Transformed::no(node)),
+            // Kept whole, so that the caller can tell whether to try again.
+            Err(error) => {
+                failure = Some(error);
+                Ok(Transformed::new(node, false, TreeNodeRecursion::Stop))
+            }
+        })?;
+        failure.map_or_else(|| cx.physical(&plan.data, resolver.is_small()), Err)
+    }
+
+    pub fn rows(
+        &self,
+        cx: &Context<'_>,
+        transactions: &mut Transactions<'_>,
+        columns: Vec<Field>,
+    ) -> Result<Rows> {
+        Ok(Rows::new(columns, cx.env.form, cx.stream(self.execution(cx, transactions)?)?))
+    }
+}
+
+pub(crate) fn prepare<'a>(cx: &'a Context<'a>, select: &ast::Query) -> Result<Task<'a>> {
+    let (query, columns) = Query::bind(cx, |binder| binder.bind_query(select))?;
+    let shown = query.clone();
+    Ok(Task::new(move |transactions| query.rows(cx, transactions, columns))
+        .running(String::new(), Some(&shown)))
+}

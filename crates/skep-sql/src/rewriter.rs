@@ -1,0 +1,167 @@
+//! The compactions that need more than ORC events: those of insert-only tables, and rebalancing.
+
+use std::sync::Arc;
+
+use skep_acid::{CompactionInputs, DeltaWriter, Published, Staging, WriteKind, WriteSpec, list_files};
+use skep_compactor::{RewriteError, RewritePlan, Rewriter, Task};
+use skep_core::storage::Storage;
+use skep_core::{BucketId, Form, Settings, StatementId, TableName, TxnId, WriteId};
+use skep_hiveql::ast::Narrowing;
+use skep_metastore::Table;
+use skep_plan::{Binder, Bound, Catalog, Resolved, Source, SourceColumn, Version};
+
+use crate::runner::Runner;
+use crate::scan::{Finder, Origin, Piece, Provider, Reader, Shape};
+use crate::write::FileSet;
+use crate::{Error, Result};
+
+/// The job property that holds `CLUSTERED INTO n BUCKETS`.
+pub(crate) const BUCKETS: &str = "skep.rebalance.buckets";
+
+/// The size that rebalancing aims at for a file.
+const FILE_BYTES: u64 = 256 << 20;
+
+#[derive(Debug)]
+pub(crate) struct QueryRewriter {
+    pub storage: Arc<dyn Storage>,
+    pub settings: Settings,
+}
+
+type Check<'a> = &'a dyn Fn() -> Result<()>;
+
+impl Rewriter for QueryRewriter {
+    fn rewrite(
+        &self,
+        plan: &RewritePlan,
+        cancelled: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Published, RewriteError> {
+        let mut runner = Runner::new(self.storage.clone(), &self.settings, Arc::default())?;
+        let check = || if cancelled() { Err(Error::Cancelled) } else { Ok(()) };
+        Ok(match &plan.task {
+            Task::Rebalance { write_id, order_by } => {
+                rebalance(&runner, plan, *write_id, order_by.as_deref(), &check)?
+            }
+            // Parquet holds either every year or every digit. Microseconds serve unless they would drop digits.
+            Task::Compact { inputs, txn } => {
+                runner.env.form = Form::Micros;
+                match compact(&runner, plan, inputs, *txn, &check)? {
+                    Some(published) => published,
+                    None => {
+                        runner.env.form = Form::Nanos;
+                        compact(&runner, plan, inputs, *txn, &check)?.expect("nanoseconds drop no digit")
+                    }
+                }
+            }
+        })
+    }
+}
+
+/// Rewrites an insert-only table's `inputs`, or gives `None` if the runner's form would drop digits.
+fn compact(
+    runner: &Runner,
+    plan: &RewritePlan,
+    inputs: &CompactionInputs,
+    txn: TxnId,
+    check: Check<'_>,
+) -> Result<Option<Published>> {
+    let mut files = Vec::new();
+    for name in inputs.originals.iter().chain(&inputs.directories) {
+        files.extend(list_files(&*runner.storage, &plan.dir.join(name))?);
+    }
+    let pieces = Finder::new(runner, &plan.table, None).of_files(&plan.partition.format, files)?;
+    let shape = Shape::new(plan.table.fields(), Vec::new(), Form::Lossless, false);
+    let staging = Staging::create(runner.storage.clone(), &plan.dir, inputs.output(txn))?;
+    let writing = Runner { remarks: Default::default(), ..runner.clone() };
+    let output = FileSet::new(&writing, staging.path(), &plan.table, &plan.partition.format)?;
+    for batch in Reader::new(runner, &shape, &shape.visible(), &[])?.read_all(pieces) {
+        check()?;
+        output.write(&batch?, BucketId(0))?;
+        if !writing.remarks.take().is_empty() {
+            return Ok(None);
+        } else if output.buffered_bytes() as u64 > FILE_BYTES / 2 {
+            output.flush()?;
+        }
+    }
+    output.publish(staging).map(Some)
+}
+
+/// A rebalancing's `ORDER BY` sees only the table's own columns.
+struct NoTables;
+
+impl Catalog for NoTables {
+    fn table(&mut self, _: &TableName, _: Option<Version>) -> skep_plan::Result<Resolved> {
+        self.file("").map(Resolved::Table)
+    }
+
+    fn file(&mut self, _: &str) -> skep_plan::Result<Source> {
+        Err(Error::Unsupported("subqueries in a rebalancing's ORDER BY".into()).into())
+    }
+
+    fn changes(&mut self, _: &TableName, _: i64, _: Option<i64>) -> skep_plan::Result<Source> {
+        self.file("")
+    }
+}
+
+/// The rows of `pieces`, exactly as stored, in the order `order_by`.
+pub(crate) fn ordered(
+    runner: &Runner,
+    table: &Table,
+    pieces: Vec<Piece>,
+    order_by: Option<&str>,
+) -> Result<Bound> {
+    let shape = Shape::new(table.fields(), Vec::new(), runner.env.form, true);
+    let mut source = Provider::source(runner, shape, Origin::Pieces(table.name.to_string(), pieces));
+    // `*` takes each lossless twin, and the keys find the columns that queries compute on.
+    for index in 0..table.columns.len() {
+        if let Some(twin) = source.columns[index].lossless.take() {
+            source.columns.push(SourceColumn { hidden: true, ..source.columns[index].clone() });
+            source.columns[index].name = twin;
+        }
+    }
+    let order_by = order_by.map(skep_hiveql::parse_sort_keys).transpose()?.unwrap_or_default();
+    Ok(Binder::new(&mut NoTables, runner.env.clone())
+        .bind_narrowed(source, &Narrowing { order_by, ..Narrowing::default() })?)
+}
+
+fn rebalance(
+    runner: &Runner,
+    plan: &RewritePlan,
+    write_id: WriteId,
+    order_by: Option<&str>,
+    check: Check<'_>,
+) -> Result<Published> {
+    let table = &plan.table;
+    let pieces =
+        Finder::new(runner, table, None).of_partition(&plan.partition, &plan.dir, Some(&plan.snapshot))?;
+    let rows = Reader::count(
+        runner,
+        &Shape::new(table.fields(), Vec::new(), runner.env.form, false),
+        pieces.clone(),
+    )?;
+    let by_size = pieces.iter().map(|piece| piece.bytes).sum::<u64>().div_ceil(FILE_BYTES);
+    let files =
+        table.properties.get(BUCKETS).and_then(|count| count.parse().ok()).unwrap_or(by_size).clamp(1, 4096);
+    let query = runner.optimize(&ordered(runner, table, pieces, order_by)?.plan)?;
+    let mut batches = runner.stream(runner.physical(&query, order_by.is_none())?)?;
+    let delta = WriteSpec::delta(&plan.dir, &table.fields(), write_id, StatementId(0));
+    let writer = DeltaWriter::new(
+        runner.storage.clone(),
+        WriteSpec { properties: table.properties.clone(), kind: WriteKind::Base, ..delta },
+    )?;
+    let (mut file, mut written) = (0, 0);
+    while let Some(mut batch) = batches.next_unless(check)? {
+        while batch.num_rows() > 0 {
+            let end = if file + 1 == files { u64::MAX } else { (rows * (file + 1)).div_ceil(files) };
+            let taken = (end - written).min(batch.num_rows() as u64) as usize;
+            if taken > 0 {
+                writer.insert_into(BucketId(file as u32), batch.slice(0, taken))?;
+            }
+            (batch, written) = (batch.slice(taken, batch.num_rows() - taken), written + taken as u64);
+            if written == end {
+                writer.flush()?;
+                file += 1;
+            }
+        }
+    }
+    Ok(writer.publish()?)
+}

@@ -1,0 +1,206 @@
+//! Drives DataFusion for one statement: optimises plans, and runs them on the query threads.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow::array::RecordBatch;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
+use futures::StreamExt;
+use skep_core::Settings;
+use skep_core::storage::Storage;
+use skep_formats::Remarks;
+use skep_plan::Env;
+use skep_values::Tz;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::{Control, Error, Result, runtime};
+
+/// The share of `skep.memory.limit` that DataFusion's operators get. Writers and scans use the rest.
+const OPERATORS_SHARE: f64 = 0.6;
+
+/// What reading and writing rows needs. It holds no metastore. Clones share their remarks.
+#[derive(Clone, Debug)]
+pub(crate) struct Runner {
+    pub storage: Arc<dyn Storage>,
+    pub settings: Settings,
+    pub env: Env,
+    pub control: Arc<Control>,
+    pub remarks: Remarks,
+    pub dropped_digits: Arc<AtomicBool>,
+}
+
+/// A physical plan, ready to run once.
+pub(crate) struct Execution {
+    pub plan: Arc<dyn ExecutionPlan>,
+    context: Arc<TaskContext>,
+}
+
+/// Takes the batches of one of a plan's streams.
+pub(crate) trait Consumer: Send + 'static {
+    fn take(&mut self, batch: RecordBatch) -> Result<()>;
+    fn finish(&mut self) -> Result<()>;
+}
+
+/// A running plan's batches. Dropping it stops the plan.
+pub(crate) struct Batches {
+    receiver: mpsc::Receiver<RecordBatch>,
+    pump: JoinSet<Result<()>>,
+    control: Arc<Control>,
+}
+
+/// The zone that `hive.local.time.zone` names.
+pub(crate) fn zone(settings: &Settings) -> Result<Tz> {
+    let name = match settings.time_zone.parse::<chrono::FixedOffset>() {
+        Ok(offset) if offset.local_minus_utc() % 3600 == 0 => {
+            format!("Etc/GMT{:+}", offset.utc_minus_local() / 3600)
+        }
+        _ if settings.time_zone == "LOCAL" => iana_time_zone::get_timezone().unwrap_or_else(|_| "UTC".into()),
+        _ => settings.time_zone.clone(),
+    };
+    name.parse()
+        .map_err(|_| Error::Unsupported(format!("the time zone {name}; name a region, such as Asia/Kolkata")))
+}
+
+impl Runner {
+    pub fn new(storage: Arc<dyn Storage>, settings: &Settings, control: Arc<Control>) -> Result<Self> {
+        let env = Env {
+            database: "default".into(),
+            user: String::new(),
+            form: settings.timestamp_form,
+            zone: zone(settings)?,
+            now: 0,
+        };
+        let settings = settings.clone();
+        Ok(Self {
+            storage,
+            settings,
+            env,
+            control,
+            remarks: Remarks::default(),
+            dropped_digits: Arc::default(),
+        })
+    }
+
+    /// Turns what reads and writes have got past so far into warnings.
+    pub fn report(&self) {
+        self.remarks.take().into_iter().for_each(|remark| self.control.warn(remark));
+        if self.dropped_digits.swap(false, Relaxed) {
+            self.control.warn(
+                "timestamps were cut to microseconds; SET skep.timestamp.precision=nanos keeps every digit",
+            );
+        }
+    }
+
+    pub fn threads(&self) -> usize {
+        static CORES: std::sync::LazyLock<usize> =
+            std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        if self.settings.threads == 0 { *CORES } else { self.settings.threads.min(1024) }
+    }
+
+    fn state(&self, streams: usize) -> Result<SessionState> {
+        let mut config = SessionConfig::new()
+            .with_target_partitions(streams)
+            .with_create_default_catalog_and_schema(false);
+        let mut resources = RuntimeEnvBuilder::new();
+        if let Some(limit) = self.settings.memory_limit {
+            let pool = (limit as f64 * OPERATORS_SHARE) as usize;
+            resources = resources.with_memory_pool(Arc::new(FairSpillPool::new(pool)));
+            let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+            *reserve = (*reserve).min(pool / 8 / streams);
+        }
+        Ok(SessionStateBuilder::new()
+            .with_session_id(String::new())
+            .with_config(config)
+            .with_runtime_env(resources.build_arc()?)
+            .build())
+    }
+
+    pub fn optimize(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        Ok(self.state(1)?.optimize(plan)?)
+    }
+
+    /// Plans an optimised `plan` whose scans are resolved. Spreading a `small` one over threads would
+    /// only slow it down.
+    pub fn physical(&self, plan: &LogicalPlan, small: bool) -> Result<Execution> {
+        let state = self.state(if small { 1 } else { self.threads() })?;
+        let planner = DefaultPhysicalPlanner::default();
+        let plan = runtime::wait(planner.create_physical_plan(plan, &state), || self.control.check())??;
+        Ok(Execution { plan, context: state.task_ctx() })
+    }
+
+    /// Starts `execution`, and gives all its rows as one stream.
+    pub fn stream(&self, Execution { plan, context }: Execution) -> Result<Batches> {
+        let ((sender, receiver), mut pump) = (mpsc::channel(2), JoinSet::new());
+        let work = async move {
+            let mut stream = execute_stream(plan, context)?;
+            while let Some(batch) = stream.next().await.transpose()? {
+                if batch.num_rows() > 0 && sender.send(batch).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        pump.spawn_on(work, &runtime::pool(self.threads())?);
+        Ok(Batches { receiver, pump, control: self.control.clone() })
+    }
+
+    /// Runs `execution` to its end, with a consumer for each of its streams. Whatever the result, every
+    /// consumer has been dropped by the time this returns.
+    pub fn drain<C: Consumer>(
+        &self,
+        execution: Execution,
+        mut consumer: impl FnMut(usize) -> C,
+    ) -> Result<()> {
+        let (pool, mut tasks) = (runtime::pool(self.threads())?, JoinSet::new());
+        for number in 0..execution.plan.output_partitioning().partition_count() {
+            let (plan, context, mut consumer) =
+                (execution.plan.clone(), execution.context.clone(), consumer(number));
+            let work = async move {
+                let mut stream = plan.execute(number, context)?;
+                while let Some(batch) = stream.next().await.transpose()? {
+                    consumer.take(batch)?;
+                }
+                consumer.finish()
+            };
+            tasks.spawn_on(work, &pool);
+        }
+        let all = async {
+            while let Some(finished) = tasks.join_next().await {
+                finished??;
+            }
+            Ok(())
+        };
+        let result = runtime::wait(all, || self.control.check());
+        runtime::wait(tasks.shutdown(), || Ok(()))?;
+        result?
+    }
+}
+
+impl Batches {
+    /// The next batch, unless `check` fails first.
+    pub fn next_unless(&mut self, check: impl Fn() -> Result<()>) -> Result<Option<RecordBatch>> {
+        let next = async {
+            match self.receiver.recv().await {
+                Some(batch) => Ok(Some(batch)),
+                None => self.pump.join_next().await.transpose()?.transpose().map(|_| None),
+            }
+        };
+        runtime::wait(next, check)?
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let control = self.control.clone();
+        self.next_unless(|| control.check()).transpose()
+    }
+}

@@ -1,0 +1,26 @@
+//! Reading tables and files.
+//!
+//! The binder gets a [`Provider`] that knows only columns. Once the plan is optimised, each scan's filters
+//! say which partitions to lock. Under the locks, the [`Resolver`] gives each scan its *pieces*: stripes,
+//! row groups or text files, which are plain data. `ScanExec` spreads those over the threads.
+//!
+//! Invariant: a filter that a provider accepts is applied exactly, whatever the format.
+
+mod changes;
+mod exec;
+mod files;
+mod filters;
+mod piece;
+mod provider;
+mod reader;
+mod resolve;
+mod shape;
+mod tables;
+
+pub(crate) use files::{FileKind, open_files};
+pub(crate) use piece::{Finder, POSITIONAL, Piece, matching};
+pub(crate) use provider::{Origin, Provider, TableScan};
+pub(crate) use reader::Reader;
+pub(crate) use resolve::Resolver;
+pub(crate) use shape::Shape;
+pub(crate) use tables::Tables;

@@ -1,0 +1,214 @@
+//! The units of a scan, and finding those of a partition.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use skep_acid::{Cache, DataFile, DirName, Layout, Matching, Pruning, Snapshot, Split, list_files};
+use skep_core::{Field, Form};
+use skep_formats::loose::CsvLayout;
+use skep_formats::parquet::Footer;
+use skep_formats::text::TextFormat;
+use skep_metastore::{Acid, FileFormat, Partition, StorageFormat, Table, TableKind};
+use skep_values::{Builder, Value};
+
+use crate::runner::Runner;
+use crate::{Error, Result};
+
+/// The table property that makes ORC columns match by position.
+pub(crate) const POSITIONAL: &str = "orc.force.positional.evolution";
+
+/// What a piece reads.
+#[derive(Clone)]
+pub(crate) enum Content {
+    Stripe(Split),
+    RowGroup(PathBuf, Arc<Footer>, usize),
+    Text(PathBuf, Arc<TextFormat>),
+    Csv(PathBuf, Arc<CsvLayout>),
+}
+
+/// What one thread reads from start to end.
+#[derive(Clone)]
+pub(crate) struct Piece {
+    pub content: Content,
+    pub constants: Arc<[ScalarValue]>,
+    pub bytes: u64,
+    /// Its live rows, or a guess.
+    pub rows: u64,
+    pub exact: bool,
+}
+
+impl Piece {
+    pub fn of_split(split: Split) -> Self {
+        let (bytes, live) = (split.bytes(), split.live_rows());
+        Self {
+            bytes,
+            rows: live.unwrap_or(split.rows()),
+            exact: live.is_some(),
+            content: Content::Stripe(split),
+            constants: Arc::default(),
+        }
+    }
+
+    pub fn of_text(content: Content, bytes: u64) -> Self {
+        Self { content, constants: Arc::default(), bytes, rows: bytes / 64 + 1, exact: false }
+    }
+
+    pub fn path(&self) -> &Path {
+        match &self.content {
+            Content::Stripe(split) => split.path(),
+            Content::RowGroup(path, ..) | Content::Text(path, _) | Content::Csv(path, _) => path,
+        }
+    }
+
+    /// Gives all of `pieces` these `values` of `fields`.
+    pub fn with_constants(
+        mut pieces: Vec<Self>,
+        fields: &[Field],
+        values: Vec<Value<'_>>,
+        form: Form,
+    ) -> Result<Vec<Self>> {
+        let scalar = |(field, value): (&Field, Value<'_>)| {
+            Ok(ScalarValue::try_from_array(&Builder::collect(&field.ty, form, [value])?, 0)?)
+        };
+        let constants: Arc<[_]> = fields.iter().zip(values).map(scalar).collect::<Result<_>>()?;
+        pieces.iter_mut().for_each(|piece| piece.constants = constants.clone());
+        Ok(pieces)
+    }
+}
+
+impl std::fmt::Debug for Piece {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Piece").field(&self.path()).finish()
+    }
+}
+
+/// How a table's columns are found in ORC files of plain rows. Skep wrote a managed table's files in its
+/// column order, so a renamed column is still found. Anyone may have written an external table's.
+pub(crate) fn matching(table: &Table) -> Matching {
+    let by_position = match table.properties.get(POSITIONAL) {
+        Some(_) => table.properties.is_true(POSITIONAL),
+        None => table.kind != TableKind::External,
+    };
+    if by_position || table.is_transactional() { Matching::Position } else { Matching::Name }
+}
+
+/// Finds the pieces of one table.
+pub(crate) struct Finder<'a> {
+    runner: &'a Runner,
+    table: &'a Table,
+    pub orc: skep_acid::Table,
+    pub pruning: Pruning,
+    /// Whether it has met a delta of ACID version 1.
+    pub version_1: bool,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(runner: &'a Runner, table: &'a Table, cache: Option<&Arc<Cache>>) -> Self {
+        let mut orc = skep_acid::Table::new(runner.storage.clone(), table.fields());
+        if let Some(cache) = cache.filter(|_| table.acid() == Acid::Full) {
+            orc = orc.with_cache(cache.clone(), table.id.0 as u64);
+        }
+        Self { runner, table, orc, pruning: Pruning::default(), version_1: false }
+    }
+
+    /// The pieces of the partition in `dir`. A transactional table needs a `snapshot`.
+    pub fn of_partition(
+        &mut self,
+        partition: &Partition,
+        dir: &Path,
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Vec<Piece>> {
+        if let (Acid::Full, Some(snapshot)) = (self.table.acid(), snapshot) {
+            let plan = self.orc.plan(dir, snapshot, &self.pruning)?;
+            self.version_1 |= plan.version_1;
+            return Ok(plan.splits.into_iter().map(Piece::of_split).collect());
+        }
+        self.of_files(&partition.format, self.files(dir, snapshot)?)
+    }
+
+    /// The live data files of the partition in `dir`.
+    pub fn files(&self, dir: &Path, snapshot: Option<&Snapshot>) -> Result<Vec<DataFile>> {
+        let storage = &*self.runner.storage;
+        if let Some(snapshot) = snapshot {
+            return Ok(Layout::read(storage, dir, snapshot)?.data_files(storage)?);
+        } else if storage.status(dir)?.is_none() {
+            return Ok(Vec::new());
+        }
+        let files = list_files(storage, dir)?;
+        let is_delta = |file: &&DataFile| {
+            let top =
+                file.path.strip_prefix(dir).ok().and_then(|below| below.parent()?.iter().next()?.to_str());
+            top.and_then(DirName::parse).is_some()
+        };
+        match files.iter().find(is_delta) {
+            None => Ok(files),
+            Some(file) => Err(Error::path(
+                &file.path,
+                format!(
+                    "it belongs to a transactional table, which {} is not; create the table without EXTERNAL and with 'transactional'='true'",
+                    self.table.name
+                ),
+            )),
+        }
+    }
+
+    /// The pieces of files of plain rows.
+    pub fn of_files(&self, format: &StorageFormat, mut files: Vec<DataFile>) -> Result<Vec<Piece>> {
+        files.retain(|file| file.size > 0);
+        let mut pieces = Vec::new();
+        match format.file {
+            FileFormat::Orc => {
+                let paths: Vec<_> = files.into_iter().map(|file| file.path).collect();
+                if let (Matching::Name, Some(first)) = (matching(self.table), paths.first()) {
+                    self.remark_on_names(first)?;
+                }
+                pieces.extend(
+                    self.orc
+                        .plan_plain(&paths, matching(self.table), &self.pruning)?
+                        .into_iter()
+                        .map(Piece::of_split),
+                );
+            }
+            FileFormat::Parquet => {
+                for DataFile { path, .. } in files {
+                    let footer =
+                        Arc::new(Footer::read(&self.runner.storage.open(&path)?, self.runner.env.form)?);
+                    pieces.extend(footer.row_groups().enumerate().map(|(group, (rows, bytes))| {
+                        let content = Content::RowGroup(path.clone(), footer.clone(), group);
+                        Piece { content, constants: Arc::default(), bytes, rows, exact: true }
+                    }));
+                }
+            }
+            FileFormat::Text => {
+                let text = Arc::new(TextFormat::new(
+                    &format.serde,
+                    &format.serde_properties,
+                    &self.table.properties,
+                )?);
+                pieces.extend(
+                    files
+                        .into_iter()
+                        .map(|file| Piece::of_text(Content::Text(file.path, text.clone()), file.size)),
+                );
+            }
+        }
+        Ok(pieces)
+    }
+
+    /// A column that a file lacks may have been added since. If the file has others instead, it is more
+    /// likely misnamed.
+    fn remark_on_names(&self, path: &Path) -> Result<()> {
+        let tail = skep_orc::Tail::read(&self.runner.storage.open(path)?, None)?;
+        let fields = self.table.fields();
+        let columns = tail.project(&[], &fields, Matching::Name, Form::Micros);
+        if columns.iter().filter(|column| !column.is_missing()).count() < tail.fields().len() {
+            for (_, field) in columns.iter().zip(&fields).filter(|(column, _)| column.is_missing()) {
+                self.runner.remarks.add("columns are not in their ORC file, and read as NULL", || {
+                    format!("{} in {}", field.name, path.display())
+                });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! Gives each scan the pieces that the snapshot reads.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::LogicalPlan;
+use skep_acid::{Pruning, Snapshot};
+use skep_core::TableName;
+use skep_metastore::{Acid, AsOf, Table, properties};
+use skep_txn::{Access, Operation};
+
+use super::{Finder, Origin, Piece, Provider, TableScan, changes};
+use crate::context::Context;
+use crate::transactions::Transactions;
+use crate::{Error, Result, partition, write};
+
+/// A plan that reads no more rows than this runs on one thread.
+const SMALL_ROWS: u64 = 50_000;
+
+pub(crate) struct Resolver<'a, 't> {
+    cx: &'a Context<'a>,
+    transactions: &'a mut Transactions<'t>,
+    /// The table whose rows the plan deletes or updates.
+    changed: Option<&'a TableName>,
+    rows: u64,
+}
+
+impl<'a, 't> Resolver<'a, 't> {
+    pub fn new(
+        cx: &'a Context<'a>,
+        transactions: &'a mut Transactions<'t>,
+        changed: Option<&'a TableName>,
+    ) -> Self {
+        Self { cx, transactions, changed, rows: 0 }
+    }
+
+    /// Whether the scans so far read little.
+    pub fn is_small(&self) -> bool {
+        self.rows <= SMALL_ROWS
+    }
+
+    /// `node` with its pieces, if it is a scan that lacks them.
+    pub fn resolve(&mut self, node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+        let Some(scan) = TableScan::of(node) else { return Ok(None) };
+        let (name, pieces) = match &scan.provider.origin {
+            Origin::Pieces(name, pieces) => (name.clone(), pieces.clone()),
+            Origin::Table(table, as_of) => (table.name.to_string(), self.pieces(&scan, table, *as_of)?),
+            Origin::Changes(table, from, to) => {
+                let txn = self.transactions.of(&table.name)?;
+                (
+                    format!("changes of {}", table.name),
+                    changes::pieces(self.cx, txn, table, &scan.provider.shape, *from, *to)?,
+                )
+            }
+        };
+        self.rows += pieces.iter().map(|piece| piece.rows).sum::<u64>();
+        self.cx.control.bytes_planned.fetch_add(pieces.iter().map(|piece| piece.bytes).sum(), Relaxed);
+        let provider = Provider {
+            runner: self.cx.runner.clone(),
+            shape: scan.provider.shape.clone(),
+            origin: Origin::Pieces(name, pieces),
+        };
+        let mut node = scan.node.clone();
+        node.source = provider_as_source(Arc::new(provider));
+        Ok(Some(LogicalPlan::TableScan(node)))
+    }
+
+    fn pieces(&mut self, scan: &TableScan<'_>, table: &Table, as_of: Option<AsOf>) -> Result<Vec<Piece>> {
+        let (filters, shape) = (scan.filters(), &scan.provider.shape);
+        let listed =
+            self.transactions.of(&table.name)?.partitions(table, &partition::filter(filters.prefix()))?;
+        let partitions = filters.select(listed)?;
+        if !table.is_transactional() {
+            // Some may have been added while the statement waited.
+            self.transactions.lock(
+                partitions
+                    .iter()
+                    .map(|(each, _)| Access::partition(table, &each.name, Operation::Read))
+                    .collect(),
+            )?;
+        }
+        let txn = self.transactions.of(&table.name)?;
+        let snapshot = match as_of {
+            Some(as_of) => Some(Snapshot::from(txn.view_as_of(table, as_of)?)),
+            None => table.is_transactional().then(|| txn.view(table)).transpose()?.map(Snapshot::from),
+        };
+        let mut finder = Finder::new(self.cx, table, Some(self.cx.warehouse.cache()));
+        // Only rows that Skep itself placed are sure to be in the buckets that the table declares.
+        let placed = table.acid() == Acid::Full && !table.properties.is_true(properties::ADOPTED);
+        let buckets =
+            write::bucketing(table)?.filter(|_| placed).and_then(|bucketing| filters.buckets(&bucketing));
+        finder.pruning = Pruning { predicate: filters.predicate(), buckets };
+        let mut pieces = Vec::new();
+        for (partition, values) in partitions {
+            self.cx.control.check()?;
+            let found = finder.of_partition(
+                &partition,
+                &txn.engine().partition_dir(table, &partition),
+                snapshot.as_ref(),
+            )?;
+            pieces.extend(Piece::with_constants(found, &shape.constants, values, shape.form)?);
+        }
+        if finder.version_1 && self.changed == Some(&table.name) {
+            let reason = format!(
+                "it has ACID version 1 files; upgrade them with ALTER TABLE {} COMPACT 'major' AND WAIT",
+                table.name
+            );
+            return Err(Error::refused("change", &table.name, reason));
+        }
+        Ok(pieces)
+    }
+}

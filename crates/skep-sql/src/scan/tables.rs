@@ -1,0 +1,82 @@
+//! The binder's catalog.
+
+use skep_core::{CommitSeq, Millis, TableName};
+use skep_metastore::{Acid, AsOf, Table, TableKind};
+use skep_plan::{Catalog, Resolved, Source, Version};
+
+use super::{Origin, Provider, Shape, changes, open_files};
+use crate::context::Context;
+use crate::{Error, Result, partition, show};
+
+/// Finds tables as they are now, and remembers them so that they can be confirmed under the locks.
+pub(crate) struct Tables<'a> {
+    cx: &'a Context<'a>,
+    pub assumed: Vec<Table>,
+    /// Stands for every `FROM 'file'`.
+    pub file: Option<Source>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(cx: &'a Context<'a>) -> Self {
+        Self { cx, assumed: Vec::new(), file: None }
+    }
+
+    /// Starts with `table`, so that the statement reads it as it writes it.
+    pub fn with(cx: &'a Context<'a>, table: &Table) -> Self {
+        Self { assumed: vec![table.clone()], ..Self::new(cx) }
+    }
+
+    fn find(&mut self, name: &TableName, needs_history: bool) -> Result<Table> {
+        let table = match self.assumed.iter().find(|known| known.name == *name) {
+            Some(known) => known.clone(),
+            None => self.assumed.push_mut(self.cx.table(name)?).clone(),
+        };
+        match needs_history && !table.is_transactional() {
+            true => Err(Error::refused("read the history of", name, "only a transactional table has one")),
+            false => Ok(table),
+        }
+    }
+}
+
+impl Catalog for Tables<'_> {
+    fn table(&mut self, name: &TableName, version: Option<Version>) -> skep_plan::Result<Resolved> {
+        if name.database == show::SYSTEM_DATABASE && version.is_none() {
+            return Ok(Resolved::Table(show::system_table(self.cx, name)?));
+        }
+        let table = self.find(name, version.is_some())?;
+        if let TableKind::View { sql, database } = &table.kind {
+            return Ok(Resolved::View {
+                text: sql.clone(),
+                database: database.clone(),
+                columns: table.fields(),
+            });
+        }
+        let as_of = version.map(|version| match version {
+            Version::Commit(commit) => AsOf::Version(CommitSeq(commit)),
+            Version::Time(nanos) => AsOf::Time(Millis(nanos.div_euclid(1_000_000) as i64)),
+        });
+        let shape = Shape::new(
+            table.fields(),
+            partition::fields(&table),
+            self.cx.env.form,
+            table.acid() == Acid::Full,
+        );
+        Ok(Resolved::Table(Provider::source(self.cx, shape, Origin::Table(table, as_of))))
+    }
+
+    fn file(&mut self, path: &str) -> skep_plan::Result<Source> {
+        if let Some(source) = &self.file {
+            return Ok(source.clone());
+        }
+        let (fields, pieces) = open_files(self.cx, self.cx.files(path)?)?;
+        let shape = Shape::new(fields, Vec::new(), self.cx.env.form, false);
+        Ok(Provider::source(self.cx, shape, Origin::Pieces(format!("'{path}'"), pieces)))
+    }
+
+    fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> skep_plan::Result<Source> {
+        let table = self.find(name, true)?;
+        let constants = [partition::fields(&table), changes::fields().to_vec()].concat();
+        let shape = Shape::new(table.fields(), constants, self.cx.env.form, false);
+        Ok(Provider::source(self.cx, shape, Origin::Changes(table, CommitSeq(from), to.map(CommitSeq))))
+    }
+}

@@ -1,0 +1,117 @@
+//! Runs a statement: prepare, lock, confirm, work, commit; and again if another transaction got in the way.
+
+use skep_hiveql::ast::Statement;
+use skep_txn::{Access, Operation, Transaction};
+
+use super::Block;
+use crate::context::Context;
+use crate::transactions::{Main, Transactions};
+use crate::{Error, Result, Rows, task};
+
+/// A statement that has shut other writers out loses only to DDL or a deadlock, so this is never near.
+const MAX_ATTEMPTS: usize = 100;
+
+/// How the statement may write.
+#[derive(Clone, Copy, PartialEq)]
+enum Writes {
+    Never,
+    Shared,
+    Alone,
+}
+
+/// One attempt, up to the commit. It gives `None` if a table changed while it waited for its locks.
+fn attempt(
+    cx: &Context<'_>,
+    statement: &Statement,
+    transactions: &mut Transactions<'_>,
+    writes: Writes,
+) -> Result<Option<Rows>> {
+    cx.remarks.take();
+    let mut task = task::prepare(cx, statement)?;
+    if writes == Writes::Never && task.accesses.iter().any(|access| access.operation != Operation::Read) {
+        return Err(Error::ReadOnly);
+    } else if writes == Writes::Alone {
+        task.accesses = task.accesses.into_iter().map(Access::excluding_writers).collect();
+    }
+    transactions.lock(task.accesses)?;
+    if !transactions.confirm(&task.assumed)? {
+        return Ok(None);
+    }
+    let rows = (task.work)(transactions);
+    if rows.is_err() {
+        // An aborted transaction finds its files gone. The abort is the cause to name.
+        if let Some(Err(lapse)) = transactions.main.txn.as_ref().map(Transaction::check_alive)
+            && lapse.is_aborted()
+        {
+            return Err(lapse.into());
+        }
+    }
+    let rows = rows?;
+    transactions.temporary.take().map(Transaction::commit).transpose()?;
+    Ok(Some(rows))
+}
+
+/// Runs `statement` as a transaction of its own.
+pub(super) fn by_itself(cx: &Context<'_>, statement: &Statement) -> Result<Rows> {
+    let (mut writes, mut attempts) = (Writes::Shared, 0);
+    loop {
+        let mut main = Main::default();
+        let mut transactions = Transactions::new(cx, &mut main);
+        let result = attempt(cx, statement, &mut transactions, writes);
+        let irrevocable = transactions.irrevocable;
+        drop(transactions);
+        let error = match result {
+            Ok(None) => continue,
+            Ok(Some(rows)) if !rows.columns().is_empty() => {
+                let (runner, warehouse) = (cx.runner.clone(), cx.warehouse.clone());
+                return Ok(rows.on_end(move |_| {
+                    runner.report();
+                    main.commit(&warehouse, &runner.settings, &runner.control)
+                }));
+            }
+            Ok(Some(rows)) => match main.commit(cx.warehouse, &cx.settings, &cx.control) {
+                Ok(()) => {
+                    cx.report();
+                    return Ok(rows);
+                }
+                Err(error) => error,
+            },
+            Err(error) => error,
+        };
+        attempts += 1;
+        match &error {
+            Error::Txn(lost) if lost.is_retryable() && !irrevocable && attempts < MAX_ATTEMPTS => {
+                writes = if lost.is_write_conflict() { Writes::Alone } else { writes };
+            }
+            _ => return Err(error),
+        }
+    }
+}
+
+/// Runs `statement` inside `BEGIN`. The caller fails the block if this fails.
+pub(super) fn in_block(cx: &Context<'_>, statement: &Statement, block: &Block) -> Result<Rows> {
+    let mut main = block.main.lock();
+    main.txn.as_mut().ok_or(Error::TransactionFailed)?.start_statement(&cx.settings)?;
+    let writes = if block.read_only { Writes::Never } else { Writes::Shared };
+    let rows = loop {
+        if let Some(rows) = attempt(cx, statement, &mut Transactions::new(cx, &mut main), writes)? {
+            break rows;
+        }
+    };
+    if rows.columns().is_empty() {
+        cx.report();
+        main.txn.iter_mut().for_each(Transaction::end_statement);
+        return Ok(rows);
+    }
+    let (runner, main) = (cx.runner.clone(), block.main.clone());
+    Ok(rows.on_end(move |well| {
+        runner.report();
+        let mut main = main.lock();
+        let alive = main.txn.as_ref().map_or(Ok(()), Transaction::check_alive);
+        match &mut main.txn {
+            Some(txn) if well && alive.is_ok() => txn.end_statement(),
+            _ => *main = Main::default(),
+        }
+        Ok(alive?)
+    }))
+}

@@ -1,0 +1,143 @@
+//! `SHOW CREATE TABLE`: a statement that makes the same table again.
+
+use skep_core::{HiveType, Properties};
+use skep_metastore::{Column, KeyKind, Table, TableKind};
+
+use crate::context::Context;
+use crate::{Result, ddl, paths};
+
+pub(crate) fn quoted_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+fn quoted_text(text: &str) -> String {
+    let escape = |next: char| match next {
+        '\'' | '\\' => format!("\\{next}"),
+        '\n' => "\\n".to_owned(),
+        '\t' => "\\t".to_owned(),
+        control if control.is_control() => format!("\\u{:04x}", u32::from(control)),
+        other => other.to_string(),
+    };
+    format!("'{}'", text.chars().map(escape).collect::<String>())
+}
+
+/// The type with its struct members quoted, since they may be any text.
+fn type_text(ty: &HiveType) -> String {
+    let list = |parts: Vec<String>| parts.join(",");
+    match ty {
+        HiveType::Array(element) => format!("array<{}>", type_text(element)),
+        HiveType::Map(key, value) => format!("map<{},{}>", type_text(key), type_text(value)),
+        HiveType::Struct(members) => format!(
+            "struct<{}>",
+            list(
+                members
+                    .iter()
+                    .map(|member| format!("{}:{}", quoted_name(&member.name), type_text(&member.ty)))
+                    .collect()
+            )
+        ),
+        HiveType::Union(choices) => format!("uniontype<{}>", list(choices.iter().map(type_text).collect())),
+        other => other.to_string(),
+    }
+}
+
+fn column_text(column: &Column) -> String {
+    let named = |name: &Option<String>| {
+        name.as_ref().map(|name| format!(" CONSTRAINT {}", quoted_name(name))).unwrap_or_default()
+    };
+    let mut text = format!("{} {}", quoted_name(&column.field.name), type_text(&column.field.ty));
+    text.extend(column.not_null.then(|| format!("{} NOT NULL", named(&column.not_null_name))));
+    text.extend(
+        column.default.iter().map(|default| format!("{} DEFAULT {default}", named(&column.default_name))),
+    );
+    text.extend(column.comment.iter().map(|comment| format!(" COMMENT {}", quoted_text(comment))));
+    text
+}
+
+fn names(names: &[String]) -> String {
+    names.iter().map(|name| quoted_name(name)).collect::<Vec<_>>().join(", ")
+}
+
+/// Each constraint that is not one column's, by name, as it is declared.
+pub(super) fn constraints(table: &Table) -> Vec<(&str, String)> {
+    let keys = table.keys.iter().map(|key| {
+        let text = match &key.kind {
+            KeyKind::Primary => format!("PRIMARY KEY ({})", names(&key.columns)),
+            KeyKind::Unique => format!("UNIQUE ({})", names(&key.columns)),
+            KeyKind::Foreign { table, columns } => {
+                format!(
+                    "FOREIGN KEY ({}) REFERENCES {}.{} ({})",
+                    names(&key.columns),
+                    quoted_name(&table.database),
+                    quoted_name(&table.table),
+                    names(columns)
+                )
+            }
+        };
+        (key.name.as_str(), text + " DISABLE NOVALIDATE")
+    });
+    table
+        .checks
+        .iter()
+        .map(|check| (check.name.as_str(), format!("CHECK ({})", check.sql)))
+        .chain(keys)
+        .collect()
+}
+
+fn block(heading: &str, items: impl IntoIterator<Item = String>) -> Option<String> {
+    let items: Vec<_> = items.into_iter().collect();
+    (!items.is_empty()).then(|| format!("{heading}(\n  {})", items.join(",\n  ")))
+}
+
+fn pairs(heading: &str, properties: &Properties) -> Option<String> {
+    block(
+        heading,
+        properties.iter().map(|(key, value)| format!("{}={}", quoted_text(key), quoted_text(value))),
+    )
+}
+
+pub(super) fn statement(cx: &Context<'_>, table: &Table) -> Result<String> {
+    let database = (table.name.database != cx.env.database).then(|| quoted_name(&table.name.database) + ".");
+    let (name, mut properties) =
+        (database.unwrap_or_default() + &quoted_name(&table.name.table), table.properties.clone());
+    let comment = properties.remove("comment").map(|comment| format!("COMMENT {}", quoted_text(&comment)));
+    if let TableKind::View { sql, .. } = &table.kind {
+        let head = block(
+            &format!("CREATE VIEW {name}"),
+            table.columns.iter().map(|column| quoted_name(&column.field.name)),
+        );
+        return Ok([head, comment, pairs("TBLPROPERTIES ", &properties), Some(format!("AS {sql}"))]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("\n"));
+    }
+    let temporary = cx.is_temporary(&table.name)?;
+    let kind = [(temporary, "TEMPORARY "), (table.kind == TableKind::External, "EXTERNAL ")]
+        .map(|(is, word)| if is { word } else { "" })
+        .concat();
+    let declared =
+        constraints(table).into_iter().map(|(name, text)| format!("CONSTRAINT {} {text}", quoted_name(name)));
+    let buckets = table.bucketing.as_ref().map(|bucketing| {
+        let keys = bucketing
+            .sorted_by
+            .iter()
+            .map(|key| format!("{} {}", quoted_name(&key.name), if key.descending { "DESC" } else { "ASC" }));
+        let sorted = block("\nSORTED BY ", keys).unwrap_or_default();
+        format!("CLUSTERED BY (\n  {}){sorted}\nINTO {} BUCKETS", names(&bucketing.columns), bucketing.count)
+    });
+    let (input, output) = ddl::hadoop_classes(table.format.file);
+    let location = paths::url(&cx.engine_of(&table.name)?.table_dir(table));
+    let clauses = [
+        block(&format!("CREATE {kind}TABLE {name}"), table.columns.iter().map(column_text).chain(declared)),
+        comment,
+        block("PARTITIONED BY ", table.partition_columns.iter().map(column_text)),
+        buckets,
+        Some(format!("ROW FORMAT SERDE\n  {}", quoted_text(&table.format.serde))),
+        pairs("WITH SERDEPROPERTIES ", &table.format.serde_properties),
+        Some(format!("STORED AS INPUTFORMAT\n  '{input}'\nOUTPUTFORMAT\n  '{output}'")),
+        (!temporary).then(|| format!("LOCATION\n  {}", quoted_text(&location))),
+        pairs("TBLPROPERTIES ", &properties),
+    ];
+    Ok(clauses.into_iter().flatten().collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,97 @@
+//! A prepared statement: its locks, its assumptions and its work.
+
+use skep_hiveql::ast::Statement;
+use skep_metastore::Table;
+use skep_txn::Access;
+
+use crate::context::Context;
+use crate::query::Query;
+use crate::transactions::Transactions;
+use crate::{Error, Result, Rows, ddl, explain, query, show, write};
+
+type Work<'a> = Box<dyn FnOnce(&mut Transactions<'_>) -> Result<Rows> + 'a>;
+
+/// All that a statement will do. Preparing one changes nothing.
+pub(crate) struct Task<'a> {
+    /// What to lock.
+    pub accesses: Vec<Access>,
+    /// The tables and views as they were when it was prepared.
+    pub assumed: Vec<Table>,
+    /// For `EXPLAIN`: each of its steps, with the query that the step runs.
+    pub steps: Vec<(String, Option<Query>)>,
+    pub work: Work<'a>,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(work: impl FnOnce(&mut Transactions<'_>) -> Result<Rows> + 'a) -> Self {
+        Self { accesses: Vec::new(), assumed: Vec::new(), steps: Vec::new(), work: Box::new(work) }
+    }
+
+    /// A task that has no result.
+    pub fn silent(work: impl FnOnce(&mut Transactions<'_>) -> Result<()> + 'a) -> Self {
+        Self::new(|transactions| work(transactions).map(|()| Rows::none()))
+    }
+
+    pub fn locking(mut self, accesses: impl IntoIterator<Item = Access>) -> Self {
+        self.accesses.extend(accesses);
+        self
+    }
+
+    pub fn assuming(mut self, table: &Table) -> Self {
+        self.assumed.push(table.clone());
+        self
+    }
+
+    /// Adds a step that runs `query`, with the locks on what it reads.
+    pub fn running(mut self, step: String, query: Option<&Query>) -> Self {
+        self.accesses.extend(query.iter().flat_map(|query| query.accesses.clone()));
+        self.assumed.extend(query.iter().flat_map(|query| query.assumed.clone()));
+        self.steps.push((step, query.cloned()));
+        self
+    }
+}
+
+/// Prepares any statement but those that change the session itself.
+pub(crate) fn prepare<'a>(cx: &'a Context<'a>, statement: &'a Statement) -> Result<Task<'a>> {
+    use Statement::*;
+    match statement {
+        Query(select) => query::prepare(cx, select),
+        Insert { with, branches } => write::insert(cx, with, branches),
+        Update(update) => write::update(cx, update),
+        Delete(delete) => write::delete(cx, delete),
+        Merge(merge) => write::merge(cx, merge),
+        Truncate { table, partition } => write::truncate(cx, table, partition),
+        Load { path, local, overwrite, table, partition } => {
+            write::load(cx, write::Load { path, local: *local, overwrite: *overwrite, table, partition })
+        }
+        Copy { query, path } => write::copy(cx, query, path),
+
+        CreateDatabase { .. } | AlterDatabase { .. } | DropDatabase { .. } => ddl::database(cx, statement),
+        CreateTable(definition) => ddl::create_table(cx, definition),
+        CreateView(definition) => ddl::create_view(cx, definition),
+        AlterTable { table, view, partition, change } => ddl::alter(cx, table, *view, partition, change),
+        DropTable { table, view, if_exists } => ddl::drop_table(cx, table, *view, *if_exists),
+        Repair { table, repair, add, drop } => ddl::repair(cx, table, *repair, *add, *drop),
+        Analyze { table, partition, columns } => ddl::analyze(cx, table, partition, columns.as_deref()),
+
+        AbortTransactions(ids) => Ok(Task::silent(|_| {
+            let ids: Vec<_> = ids.iter().copied().map(skep_core::TxnId).collect();
+            Ok(cx.warehouse.engine().abort_transactions(&ids)?)
+        })),
+        AbortCompactions(ids) => Ok(Task::new(|_| ddl::abort_compactions(cx, ids))),
+
+        Show(what) => Ok(Task::new(|transactions| show::show(cx, what, transactions))),
+        Describe { table, partition, column, detailed } => {
+            Ok(Task::new(|_| show::describe(cx, table, partition, column.as_ref(), *detailed)))
+        }
+        DescribeDatabase { name, extended } => {
+            Ok(Task::new(|_| show::describe_database(cx, name, *extended)))
+        }
+        ListFiles { paths, recursive } => Ok(Task::new(|_| show::list_files(cx, paths, *recursive))),
+        Explain { kind, statement } => explain::prepare(cx, *kind, statement),
+
+        Begin { .. } | Commit | Rollback | Lock { .. } | Unlock(_) | Use(_) | Set { .. } | Reset(_) => {
+            Err(Error::Unsupported("EXPLAIN of a statement that only changes the session".into()))
+        }
+    }
+}

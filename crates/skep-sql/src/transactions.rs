@@ -1,0 +1,103 @@
+//! The transactions that a statement runs in: its own or a `BEGIN` block's, and one for temporary tables.
+
+use std::path::PathBuf;
+
+use skep_core::{Settings, TableName};
+use skep_metastore::Table;
+use skep_txn::{Access, Operation, Transaction};
+
+use crate::context::Context;
+use crate::{Control, Error, Result, Warehouse};
+
+/// A transaction of the warehouse, and what is to follow its commit.
+#[derive(Default)]
+pub(crate) struct Main {
+    /// Opened by the first statement that needs it.
+    pub txn: Option<Transaction>,
+    /// The files that `LOAD DATA` is moving. They go once their rows are committed.
+    pub loaded: Vec<PathBuf>,
+}
+
+impl Main {
+    pub fn commit(self, warehouse: &Warehouse, settings: &Settings, control: &Control) -> Result<()> {
+        if let Some(txn) = self.txn {
+            warehouse.after_commit(&txn.commit()?, settings);
+        }
+        for error in self.loaded.iter().filter_map(|path| warehouse.engine().storage().remove(path).err()) {
+            control.warn(format!("the rows were loaded, but their file is still there: {error}"));
+        }
+        Ok(())
+    }
+}
+
+/// One attempt's transactions.
+pub(crate) struct Transactions<'a> {
+    cx: &'a Context<'a>,
+    pub main: &'a mut Main,
+    pub temporary: Option<Transaction>,
+    /// Whether something has been published that a rollback would not undo, so that no retry may follow.
+    pub irrevocable: bool,
+}
+
+impl<'a> Transactions<'a> {
+    pub fn new(cx: &'a Context<'a>, main: &'a mut Main) -> Self {
+        Self { cx, main, temporary: None, irrevocable: false }
+    }
+
+    /// The transaction for the warehouse's lasting objects.
+    pub fn lasting(&mut self) -> Result<&mut Transaction> {
+        let txn = self.main.txn.take().map_or_else(|| self.cx.session.begin(&self.cx.settings), Ok)?;
+        Ok(self.main.txn.insert(txn))
+    }
+
+    /// The transaction for the session's temporary tables.
+    pub fn fleeting(&mut self) -> Result<&mut Transaction> {
+        let begin = || {
+            let session = self.cx.temporary.create()?.session(&self.cx.env.user);
+            let mut txn = session.begin(&Settings::default())?;
+            self.cx.waiting(|wait| txn.lock(&[], wait))?;
+            Ok::<_, Error>(txn)
+        };
+        let txn = self.temporary.take().map_or_else(begin, Ok)?;
+        Ok(self.temporary.insert(txn))
+    }
+
+    /// The transaction for the table `name`.
+    pub fn of(&mut self, name: &TableName) -> Result<&mut Transaction> {
+        if self.cx.is_temporary(name)? { self.fleeting() } else { self.lasting() }
+    }
+
+    /// Takes the locks for `accesses`. No one else can reach a temporary table, so it needs none.
+    pub fn lock(&mut self, accesses: Vec<Access>) -> Result<()> {
+        let mut shared = Vec::new();
+        for access in accesses {
+            match access.object.table_name() {
+                Some(name) if self.cx.is_temporary(&name)? => {
+                    if self.cx.in_transaction && access.operation != Operation::Read {
+                        return Err(Error::TemporaryInTransaction);
+                    }
+                }
+                _ => shared.push(access),
+            }
+        }
+        if shared.is_empty() {
+            return Ok(());
+        }
+        let (cx, txn) = (self.cx, self.lasting()?);
+        cx.waiting(|wait| txn.lock(&shared, wait))
+    }
+
+    /// Whether, now that the locks are held, every table is still as the statement assumed.
+    pub fn confirm(&mut self, assumed: &[Table]) -> Result<bool> {
+        for table in assumed {
+            match self.of(&table.name)?.table(&table.name) {
+                Ok(now) if now == *table => {}
+                Ok(_) | Err(skep_txn::Error::Metastore(skep_metastore::Error::NoSuchTable(_))) => {
+                    return Ok(false);
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,81 @@
+//! What a process's sessions share.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use skep_acid::Cache;
+use skep_compactor::{Background, Compactor};
+use skep_core::Settings;
+use skep_txn::{Committed, Engine};
+
+use crate::rewriter::QueryRewriter;
+use crate::{Result, Session, runner};
+
+/// An open warehouse. Cheap to clone. When the last clone and session go, small compactions are finished.
+#[derive(Clone)]
+pub struct Warehouse(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    settings: Settings,
+    cache: Arc<Cache>,
+    compactor: Compactor,
+    background: Background,
+}
+
+impl Warehouse {
+    /// Opens the warehouse in `root`, creating it if need be. `metastore` is a PostgreSQL URL, or `None`
+    /// for the embedded one. Sessions start with `settings`.
+    pub fn open(root: &Path, metastore: Option<&str>, settings: Settings) -> Result<Self> {
+        runner::zone(&settings)?;
+        Ok(Self::new(Engine::open(root, metastore)?, settings))
+    }
+
+    /// The warehouse of `engine`.
+    pub fn new(engine: Engine, settings: Settings) -> Self {
+        let rewriter = QueryRewriter { storage: engine.storage().clone(), settings: settings.clone() };
+        let compactor = Compactor::new(engine.clone(), Some(Arc::new(rewriter)));
+        let background = Background::new(compactor.clone());
+        Self(Arc::new(Shared { engine, settings, cache: Arc::default(), compactor, background }))
+    }
+
+    /// Starts a session of `user`.
+    pub fn session(&self, user: &str) -> Session {
+        Session::new(self.clone(), user)
+    }
+
+    /// Its storage, metastore and clock.
+    pub fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    /// Its compactor.
+    pub fn compactor(&self) -> &Compactor {
+        &self.0.compactor
+    }
+
+    /// The settings that sessions start with.
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    pub(crate) fn cache(&self) -> &Arc<Cache> {
+        &self.0.cache
+    }
+
+    pub(crate) fn background(&self) -> &Background {
+        &self.0.background
+    }
+
+    pub(crate) fn after_commit(&self, committed: &Committed, settings: &Settings) {
+        for (table, partitions) in &committed.written {
+            self.0.background.after_commit(table, partitions, settings);
+        }
+    }
+}
+
+impl std::fmt::Debug for Warehouse {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Warehouse").field(&self.0.engine.root()).finish()
+    }
+}

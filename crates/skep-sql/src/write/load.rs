@@ -1,0 +1,140 @@
+//! `LOAD DATA`.
+//!
+//! Files that the table can hold as they are get copied, once they have been read through. Otherwise their
+//! rows are inserted: into a full ACID table, buckets or dynamic partitions, past constraints, or from
+//! another format.
+
+use skep_acid::DataFile;
+use skep_hiveql::ast::{ObjectName, PartitionSpec};
+use skep_metastore::{Acid, FileFormat, StorageFormat, Table};
+
+use super::insert::Branch;
+use super::writing::Input;
+use super::{Rules, Writing};
+use crate::context::Context;
+use crate::partition::Spec;
+use crate::scan::{FileKind, Finder, Origin, Provider, Reader, Shape, Tables, open_files};
+use crate::task::Task;
+use crate::{Error, Result, paths};
+
+pub(crate) struct Load<'a> {
+    pub path: &'a str,
+    pub local: bool,
+    pub overwrite: bool,
+    pub table: &'a ObjectName,
+    pub partition: &'a PartitionSpec,
+}
+
+/// Whether the name of `file` announces a format other than `format`. The table says how to read text.
+fn is_foreign(file: &DataFile, format: &StorageFormat) -> bool {
+    FileKind::of(&file.path).is_ok_and(|kind| match format.file {
+        FileFormat::Orc => kind != FileKind::Orc,
+        FileFormat::Parquet => kind != FileKind::Parquet,
+        FileFormat::Text => matches!(kind, FileKind::Orc | FileKind::Parquet),
+    })
+}
+
+/// Reads every column of `file`, so that a bad one is refused and bad fields are remarked on.
+fn checked_rows(cx: &Context<'_>, table: &Table, format: &StorageFormat, file: &DataFile) -> Result<u64> {
+    let shape = Shape::new(table.fields(), Vec::new(), skep_core::Form::Lossless, false);
+    let pieces = Finder::new(cx, table, None).of_files(format, vec![file.clone()])?;
+    Reader::new(cx, &shape, &shape.visible(), &[])?
+        .read_all(pieces)
+        .map(|batch| Ok(batch?.num_rows() as u64))
+        .sum()
+}
+
+/// Columns of an ORC file that the table has no place for would be lost without a word.
+fn require_room(cx: &Context<'_>, table: &Table, file: &DataFile) -> Result<()> {
+    let found = skep_orc::Tail::read(&cx.storage.open(&file.path)?, None)?.fields();
+    let moved = |(index, field): (usize, &skep_core::Field)| {
+        table
+            .columns
+            .iter()
+            .position(|column| column.field.name.eq_ignore_ascii_case(&field.name))
+            .is_some_and(|place| place != index)
+    };
+    if found.len() > table.columns.len()
+        || (crate::scan::matching(table) == skep_acid::Matching::Position
+            && found.iter().enumerate().any(moved))
+    {
+        let names: Vec<_> = found.iter().map(|field| field.name.as_str()).collect();
+        return Err(Error::path(
+            &file.path,
+            format!(
+                "its columns ({}) do not line up with those of {}; use INSERT … SELECT",
+                names.join(", "),
+                table.name
+            ),
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> {
+    let (table, files) = (cx.stored_table(load.table, "load into")?, cx.files(load.path)?);
+    let spec = Spec::bind(cx, &table, load.partition)?;
+    let existing = if spec.is_complete() { spec.matching(cx)?.pop() } else { None };
+    let partition = existing.unwrap_or_else(|| table.new_partition(spec.prefix()));
+    if !load.local {
+        cx.require_unguarded(files.iter().map(|file| file.path.as_path()))?;
+        let dir = cx.engine_of(&table.name)?.partition_dir(&table, &partition);
+        if let Some(file) = files.iter().find(|file| paths::is_within(&file.path, &dir)) {
+            return Err(Error::path(&file.path, format!("it is already in {}", table.name)));
+        }
+    }
+    // Dynamic partition columns follow the others in the files.
+    let mut in_files = table.clone();
+    in_files.columns.extend(
+        table
+            .partition_columns
+            .iter()
+            .zip(&spec.values)
+            .filter(|(_, value)| value.is_none())
+            .map(|(column, _)| column.clone()),
+    );
+    let (format, foreign) = (&partition.format, files.iter().any(|file| is_foreign(file, &partition.format)));
+    if format.file == FileFormat::Orc && !foreign {
+        files.iter().filter(|file| file.size > 0).try_for_each(|file| require_room(cx, &in_files, file))?;
+    }
+    let as_they_are =
+        !foreign && table.acid() != Acid::Full && table.bucketing.is_none() && spec.is_complete();
+    let mut branch = if as_they_are && Rules::new(cx, &table)?.is_empty() {
+        let writing = Writing {
+            table: table.clone(),
+            operation: "LOAD",
+            overwrite: false,
+            named: Vec::new(),
+            input: Input::Files(Vec::new()),
+        };
+        Branch::new(cx, writing, &spec, load.overwrite)?
+    } else {
+        let (fields, pieces) = match foreign {
+            true => open_files(cx, files.clone())?,
+            false => (in_files.fields(), Finder::new(cx, &in_files, None).of_files(format, files.clone())?),
+        };
+        let mut tables = Tables::new(cx);
+        let shape = Shape::new(fields, Vec::new(), cx.env.form, false);
+        tables.file = Some(Provider::source(cx, shape, Origin::Pieces(format!("'{}'", load.path), pieces)));
+        let query = skep_hiveql::parse_query("SELECT * FROM 'files'")?;
+        Branch::bind(
+            cx,
+            tables,
+            (&table, load.table),
+            (load.partition, &[]),
+            (&[], &query),
+            ("LOAD", load.overwrite),
+        )?
+    };
+    let (describe, local) = (branch.describe(), load.local);
+    Ok(describe(Task::new(move |transactions| {
+        if let Input::Files(copies) = &mut branch.writing.input {
+            for file in &files {
+                copies.push((file.path.clone(), checked_rows(cx, &table, &partition.format, file)?));
+            }
+        }
+        let rows = branch.writing.run(cx, transactions)?;
+        transactions.main.loaded.extend(files.into_iter().filter(|_| !local).map(|file| file.path));
+        Ok(rows)
+    })))
+}

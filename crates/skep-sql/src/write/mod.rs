@@ -1,0 +1,23 @@
+//! Writing tables and files.
+//!
+//! Every write is a stream of rows in the table's columns. A *router* checks them and groups them by
+//! partition, and a *sink* gives each partition its writer. Nothing is visible until the sink has published
+//! and the transaction has committed; a plain table has no commit, so it is published last.
+
+mod change;
+mod export;
+mod files;
+mod insert;
+mod load;
+mod router;
+mod rules;
+mod sink;
+mod writing;
+
+pub(crate) use change::{delete, merge, update};
+pub(crate) use export::{copy, write_file};
+pub(crate) use files::{FileSet, bucketing};
+pub(crate) use insert::{insert, truncate};
+pub(crate) use load::{Load, load};
+pub(crate) use rules::Rules;
+pub(crate) use writing::{Writing, target};

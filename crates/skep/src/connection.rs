@@ -1,0 +1,81 @@
+//! Running statements.
+
+use std::sync::Arc;
+
+use skep_hiveql::{Position, is_blank, statement_end};
+use skep_sql::{Control, Session};
+
+use crate::{Error, Result, Rows};
+
+/// A session: settings, a current database, temporary tables and at most one open transaction. Outside
+/// `BEGIN` each statement commits by itself. Dropping it rolls back.
+#[derive(Debug)]
+pub struct Connection(pub(crate) Session);
+
+/// Cancels a connection's running statement from another thread.
+#[derive(Clone, Debug)]
+pub struct Canceller(Arc<Control>);
+
+impl Canceller {
+    /// Makes the running statement fail soon, with no effect. Later statements are not affected.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
+impl Connection {
+    /// Runs one statement and gives its rows. A write is complete on return; a query runs as they are taken.
+    pub fn query(&mut self, sql: &str) -> Result<Rows> {
+        self.0.execute(sql).map(Rows).map_err(Error::new)
+    }
+
+    /// Runs one statement to its end, and gives the number of rows that it inserted, updated or deleted.
+    pub fn execute(&mut self, sql: &str) -> Result<u64> {
+        self.execute_at(sql, Position::START)
+    }
+
+    fn execute_at(&mut self, sql: &str, start: Position) -> Result<u64> {
+        let mut rows = self.0.execute_at(sql, start).map_err(Error::new)?;
+        rows.try_for_each(|batch| batch.map(drop)).map_err(Error::new)?;
+        Ok(rows.changed().unwrap_or(0))
+    }
+
+    /// Runs statements separated by `;`, up to the first that fails.
+    pub fn execute_script(&mut self, script: &str) -> Result<()> {
+        let (mut rest, mut start) = (script.trim_start_matches('\u{feff}'), Position::START);
+        while !rest.is_empty() {
+            let end = statement_end(rest).unwrap_or(rest.len());
+            if !is_blank(&rest[..end]) {
+                self.execute_at(&rest[..end], start)?;
+            }
+            let (done, later) = rest.split_at(rest.len().min(end + 1));
+            (rest, start) = (later, start.after(done));
+        }
+        Ok(())
+    }
+
+    /// `SET key=value`, for a value of any text. The key `hivevar:name` sets what `${name}` stands for.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        self.0.set(key, value).map_err(Error::new)
+    }
+
+    /// Whether a `BEGIN` awaits its `COMMIT` or `ROLLBACK`.
+    pub fn in_transaction(&self) -> bool {
+        self.0.in_transaction()
+    }
+
+    /// The warnings since the last call. A query's come once its rows have been taken.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.0.control().take_warnings()
+    }
+
+    /// Has `tell` called with who is in the way, as soon as a statement has to wait for a lock.
+    pub fn on_wait(&mut self, tell: impl Fn(&str) + Send + Sync + 'static) {
+        self.0.on_wait(tell);
+    }
+
+    /// A handle that cancels this connection's statements.
+    pub fn canceller(&self) -> Canceller {
+        Canceller(self.0.control().clone())
+    }
+}
