@@ -94,7 +94,6 @@ impl rustyline::Helper for Helper {}
 fn run_input(session: &mut Session, input: &str, format: Format) -> Result<()> {
     let mut script = Script::of_text(input);
     while let Some((sql, start)) = script.next_statement()? {
-        #[allow(clippy::disallowed_methods, reason = "the user is shown real time")]
         let began = Instant::now();
         let rows = |count: u64| format!("{count} row{}", if count == 1 { "" } else { "s" });
         let summary = match statement(session, &sql, start, format)? {

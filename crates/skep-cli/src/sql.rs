@@ -81,7 +81,7 @@ fn run_script(session: &mut Session, mut script: Script, format: Format, force: 
                 messages::fail(error);
                 failed = true;
             }
-            other => drop(other?),
+            other => _ = other?,
         }
     }
     if failed { Err(Failure::Reported) } else { Ok(()) }

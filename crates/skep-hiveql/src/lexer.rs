@@ -52,12 +52,7 @@ pub(crate) fn tokenize(text: &str, start: Position) -> Result<Vec<Token>, Syntax
             }
             Some(length) => length,
         };
-        for c in rest[..length].chars() {
-            at = match c {
-                '\n' => Position { line: at.line + 1, column: 1 },
-                _ => Position { column: at.column + 1, ..at },
-            };
-        }
+        at = at.after(&rest[..length]);
         offset += length;
     }
 }
