@@ -15,9 +15,6 @@ use crate::scan::{Finder, Origin, Piece, Provider, Reader, Shape};
 use crate::write::FileSet;
 use crate::{Error, Result};
 
-/// The job property that holds `CLUSTERED INTO n BUCKETS`.
-pub(crate) const BUCKETS: &str = "skep.rebalance.buckets";
-
 /// The size that rebalancing aims at for a file.
 const FILE_BYTES: u64 = 256 << 20;
 
@@ -139,8 +136,7 @@ fn rebalance(
         pieces.clone(),
     )?;
     let by_size = pieces.iter().map(|piece| piece.bytes).sum::<u64>().div_ceil(FILE_BYTES);
-    let files =
-        table.properties.get(BUCKETS).and_then(|count| count.parse().ok()).unwrap_or(by_size).clamp(1, 4096);
+    let files = plan.buckets().map_or(by_size, u64::from).clamp(1, 4096);
     let query = runner.optimize(&ordered(runner, table, pieces, order_by)?.plan)?;
     let mut batches = runner.stream(runner.physical(&query, order_by.is_none())?)?;
     let delta = WriteSpec::delta(&plan.dir, &table.fields(), write_id, StatementId(0));

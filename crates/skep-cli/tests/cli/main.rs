@@ -7,6 +7,7 @@ mod anomalies;
 #[allow(dead_code, reason = "here only the processes open the metastore")]
 mod backend;
 mod client;
+mod commands;
 mod compaction;
 mod existing;
 mod history;

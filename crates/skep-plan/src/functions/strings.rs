@@ -5,11 +5,12 @@ use base64::engine::general_purpose::STANDARD;
 use datafusion::functions::{crypto, string, unicode};
 use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion_spark::function::{hash, math, string as spark};
+use skep_acid::{HashVersion, hash_columns};
 use skep_core::HiveType;
 use skep_values::Value;
 
 use super::{Args, BYTES, Call, Function, INT, LONG, TEXT, repeated};
-use crate::{Result, Typed};
+use crate::{PlanError, Result, Typed};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("concat", |f| {
@@ -133,7 +134,29 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("sha1 sha", |f| f.takes(&[BYTES])?.native(hash::sha1(), TEXT)),
     ("sha2", |f| f.takes(&[BYTES, INT])?.native(hash::sha2(), TEXT)),
     ("crc32", |f| f.takes(&[BYTES])?.native(hash::crc32(), LONG)),
+    ("hash", |f| row_hash(f, HashVersion::V1)),
+    ("murmur_hash", |f| row_hash(f, HashVersion::V2)),
 ];
+
+/// The hash that chooses a row's bucket.
+fn row_hash(f: Call<'_>, version: HashVersion) -> Result<Typed> {
+    if f.args.is_empty() {
+        return f.wrong("at least one value");
+    }
+    let (function, types): (_, Vec<_>) = (f.name, f.args.iter().map(|arg| arg.ty.clone()).collect());
+    Typed::kernel(function, f.args, INT, f.env.form, move |arrays| {
+        let rows = arrays.iter().map(|array| array.len()).find(|rows| *rows != 1).unwrap_or(1);
+        let mut combined = vec![0i32; rows];
+        for (array, ty) in arrays.iter().zip(&types) {
+            let own = if *ty == HiveType::Void { Ok(vec![0]) } else { hash_columns([(array, ty)], version) };
+            let own = own.map_err(|error| PlanError::BadArgument { function, problem: error.to_string() })?;
+            for (hash, own) in combined.iter_mut().zip(own.into_iter().cycle()) {
+                *hash = hash.wrapping_mul(31).wrapping_add(own);
+            }
+        }
+        Ok(std::sync::Arc::new(arrow::array::Int32Array::from(combined)))
+    })
+}
 
 /// A `char` or `varchar` keeps its type.
 fn same_text_type(

@@ -43,7 +43,9 @@ pub(super) fn compact<'a>(
     }
     (request.pool, request.order_by) = (compact.pool.clone(), compact.order_by.clone());
     request.properties.extend(compact.properties.iter().cloned());
-    request.properties.extend(compact.buckets.map(|count| (rewriter::BUCKETS, count.to_string())));
+    if let Some(count) = compact.buckets {
+        request = request.clustered_into(count as u32);
+    }
     rewriter::ordered(cx, &table, Vec::new(), compact.order_by.as_deref())?;
     Ok(Task::silent(move |_| {
         let compactor = cx.warehouse.compactor();
