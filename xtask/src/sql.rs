@@ -71,6 +71,7 @@ pub fn directories(dir: &Path) -> Result<Vec<String>> {
     };
     let mut names: Vec<_> = entries(dir)?.into_iter().filter_map(plain).collect();
     names.sort();
+    names.dedup();
     Ok(names)
 }
 

@@ -126,6 +126,8 @@ impl Run<'_> {
 
         let (dir, mut snapshot) =
             (engine.partition_dir(&table, &partition), Snapshot::from(self.txn.view(&table)?));
+        // Compacting around a lost file would make the loss permanent.
+        engine.verify_files(&table, &partition, &snapshot)?;
         if let Committed::Only(compactions) = &mut snapshot.compactions {
             compactions.insert(self.txn.id());
         }

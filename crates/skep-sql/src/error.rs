@@ -63,10 +63,8 @@ pub enum Error {
     Cardinality(TableName),
     #[error("the variable ${{{0}}} is not set; give it with --hivevar or SET hivevar:{0}=…")]
     UnsetVariable(String),
-    #[error(
-        "variables nest more than {depth} deep, use themselves, or grow the statement by over {bytes} bytes"
-    )]
-    VariableLimit { depth: usize, bytes: usize },
+    #[error("variables nest more than {depth} deep, are used over {uses} times, or add over {bytes} bytes")]
+    VariableLimit { depth: usize, uses: usize, bytes: usize },
     #[error("a transaction is already open")]
     AlreadyInTransaction,
     #[error("an earlier statement failed, so this transaction is aborted; run ROLLBACK")]
@@ -152,15 +150,7 @@ impl Error {
                 skep_compactor::Error::Cancelled => Cancelled,
                 _ => Invalid,
             },
-            Self::Engine(error) => match error.find_root() {
-                DataFusionError::External(cause) if let Some(own) = cause.downcast_ref::<Self>() => {
-                    own.kind()
-                }
-                DataFusionError::External(cause) if let Some(plan) = cause.downcast_ref() => plan_kind(plan),
-                DataFusionError::ResourcesExhausted(_) | DataFusionError::IoError(_) => System,
-                DataFusionError::Execution(_) | DataFusionError::ArrowError(..) => Data,
-                _ => Invalid,
-            },
+            Self::Engine(error) => engine_kind(error),
             Self::Files(skep_acid::Error::Storage(_))
             | Self::Storage(_)
             | Self::Threads(_)
@@ -175,8 +165,20 @@ impl Error {
     }
 }
 
+fn engine_kind(error: &DataFusionError) -> ErrorKind {
+    use ErrorKind::*;
+    match error.find_root() {
+        DataFusionError::External(cause) if let Some(own) = cause.downcast_ref::<Error>() => own.kind(),
+        DataFusionError::External(cause) if let Some(plan) = cause.downcast_ref() => plan_kind(plan),
+        DataFusionError::ResourcesExhausted(_) | DataFusionError::IoError(_) => System,
+        DataFusionError::Execution(_) | DataFusionError::ArrowError(..) => Data,
+        _ => Invalid,
+    }
+}
+
 fn plan_kind(error: &PlanError) -> ErrorKind {
     match error {
+        PlanError::Engine(error) => engine_kind(error),
         PlanError::Store { .. }
         | PlanError::Value(_)
         | PlanError::BadArgument { .. }
@@ -193,6 +195,7 @@ fn txn_kind(error: &skep_txn::Error) -> ErrorKind {
         _ if error.is_retryable() => ErrorKind::Conflict,
         LockTimeout { .. } | IntentTimeout(_) => ErrorKind::LockTimeout,
         Cancelled => ErrorKind::Cancelled,
+        FileMissing(_) | FileResized { .. } => ErrorKind::Data,
         Metastore(NoSuchDatabase(_) | NoSuchTable(_) | NoSuchPartition { .. }) => ErrorKind::NotFound,
         Metastore(DatabaseExists(_) | TableExists(_) | PartitionExists { .. }) => ErrorKind::AlreadyExists,
         Metastore(Sqlite { .. } | Postgres(_) | OutcomeUnknown(_) | metastore::Error::Storage(_))

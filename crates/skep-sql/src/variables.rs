@@ -10,6 +10,7 @@ use skep_core::Settings;
 use crate::{Error, Result};
 
 const MAX_DEPTH: usize = 40;
+const MAX_USES: usize = 20_000;
 const MAX_GROWTH: usize = 64 << 20;
 
 static REFERENCE: LazyLock<Regex> =
@@ -40,22 +41,25 @@ impl Variables {
         if !settings.variable_substitute || !text.contains("${") {
             return Ok(text);
         }
-        for _ in 0..MAX_DEPTH {
-            let (mut length, mut replaced) = (text.len(), false);
-            let next = REFERENCE.replace_all(&text, |found: &regex::Captures<'_>| {
-                let value = self.get(&found[1], settings).filter(|_| length <= limit);
-                (length, replaced) =
-                    (length + value.as_ref().map_or(0, String::len), replaced || value.is_some());
-                value.unwrap_or_else(|| found[0].to_owned())
-            });
-            if length > limit {
-                break;
-            } else if !replaced {
+        let mut uses = 0;
+        'passes: for _ in 0..MAX_DEPTH {
+            let (mut next, mut copied) = (String::new(), 0);
+            for found in REFERENCE.find_iter(&text) {
+                let Some(value) = self.get(&text[found.start() + 2..found.end() - 1], settings) else {
+                    continue;
+                };
+                next.extend([&text[copied..found.start()], &value]);
+                (copied, uses) = (found.end(), uses + 1);
+                if uses > MAX_USES || next.len() > limit {
+                    break 'passes;
+                }
+            }
+            if copied == 0 {
                 return Ok(text);
             }
-            text = Cow::Owned(next.into_owned());
+            text = Cow::Owned(next + &text[copied..]);
         }
-        Err(Error::VariableLimit { depth: MAX_DEPTH, bytes: MAX_GROWTH })
+        Err(Error::VariableLimit { depth: MAX_DEPTH, uses: MAX_USES, bytes: MAX_GROWTH })
     }
 }
 

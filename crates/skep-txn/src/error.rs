@@ -22,6 +22,10 @@ pub enum Error {
     Storage(#[from] StorageError),
     #[error(transparent)]
     Settings(#[from] SettingsError),
+    #[error("{} was committed, and is missing", .0.display())]
+    FileMissing(PathBuf),
+    #[error("{} is truncated or damaged: it has {size} bytes, and {committed} were committed", path.display())]
+    FileResized { path: PathBuf, size: u64, committed: u64 },
     #[error("a metastore URL must start with postgres:// or postgresql://")]
     UnknownMetastore,
     #[error("{0} needs Skep's own metastore")]

@@ -43,6 +43,7 @@ mod plain;
 mod session;
 mod staging;
 mod transaction;
+mod verify;
 mod wait;
 mod writes;
 mod zookeeper;

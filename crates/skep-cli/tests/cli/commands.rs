@@ -7,7 +7,11 @@ use crate::{ACID, NO_COMPACTOR, Warehouse, assert_mentions, binary, columns, suc
 /// The exit status, standard output and standard error of a command.
 fn outcome(mut command: Command) -> (Option<i32>, String, String) {
     let output = command.output().unwrap();
-    (output.status.code(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+    (
+        output.status.code(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
 }
 
 fn path(warehouse: &Warehouse, name: &str) -> String {
@@ -26,27 +30,42 @@ fn first_script_leaves_three_deltas_and_a_delete_delta() {
          INSERT INTO emp VALUES (3, 'Kate', 6000);   DELETE FROM emp WHERE id = 2;   -- a comment; not a statement
          dfs -ls -R emp;",
     );
-    let dirs = ["delete_delta_0000004_0000004_0000", "delta_0000001_0000001_0000", "delta_0000002_0000002_0000", "delta_0000003_0000003_0000"];
-    let expected = dirs.iter().flat_map(|dir| ["", "/_orc_acid_version", "/bucket_00000"].map(|file| format!("{dir}{file}")));
+    let dirs = [
+        "delete_delta_0000004_0000004_0000",
+        "delta_0000001_0000001_0000",
+        "delta_0000002_0000002_0000",
+        "delta_0000003_0000003_0000",
+    ];
+    let expected = dirs
+        .iter()
+        .flat_map(|dir| ["", "/_orc_acid_version", "/bucket_00000"].map(|file| format!("{dir}{file}")));
     assert!(listing.iter().map(|line| line.split_once("/emp/").unwrap().1).eq(expected), "{listing:#?}");
 }
 
 #[test]
 fn each_format_prints_as_documented() {
     let warehouse = Warehouse::new("");
-    let query = "SELECT 1.50 AS d, NULL AS n, '' AS e, 'a,\"b\"' AS s, array(1, 2) AS a, TIMESTAMP '2024-01-31 10:00:00' AS t";
+    let query = "SELECT CAST(1.5 AS DECIMAL(3,2)) AS d, NULL AS n, '' AS e, 'a,\"b\"' AS s, array(1, 2) AS a, TIMESTAMP '2024-01-31 10:00:00' AS t";
     let print = |format| warehouse.run(&["sql", "--format", format, "-e", query], &[]);
     assert_eq!(print("tsv"), ["1.50\tNULL\t\ta,\"b\"\t[1,2]\t2024-01-31 10:00:00"]);
     assert_eq!(print("csv"), ["d,n,e,s,a,t", "1.50,,\"\",\"a,\"\"b\"\"\",\"[1,2]\",2024-01-31 10:00:00"]);
-    assert_eq!(print("json"), [r#"{"d":1.50,"n":null,"e":"","s":"a,\"b\"","a":[1,2],"t":"2024-01-31 10:00:00"}"#]);
+    assert_eq!(
+        print("json"),
+        [r#"{"d":1.50,"n":null,"e":"","s":"a,\"b\"","a":[1,2],"t":"2024-01-31 10:00:00"}"#]
+    );
     assert_eq!(print("table")[3], "| 1.50 | NULL |   | a,\"b\" | [1,2] | 2024-01-31 10:00:00 |");
-    assert_eq!(warehouse.run(&["sql", "--format", "table", "-e", "SELECT '\\033[2J' AS s"], &[])[3], "| \\u{1b}[2J |");
+    assert_eq!(
+        warehouse.run(&["sql", "--format", "table", "-e", "SELECT '\\033[2J' AS s"], &[])[3],
+        "| \\u{1b}[2J |"
+    );
 }
 
 #[test]
 fn first_error_ends_a_script_unless_forced() {
     let (warehouse, script) = (Warehouse::new(""), "SELECT ${n};\nSELECT 2 FROM;\nSELECT 3");
-    let run = |more: &[&str]| outcome(warehouse.command(&[&["sql", "--hivevar", "n=1", "-e", script], more].concat(), &[]));
+    let run = |more: &[&str]| {
+        outcome(warehouse.command(&[&["sql", "--hivevar", "n=1", "-e", script], more].concat(), &[]))
+    };
     let (status, output, errors) = run(&[]);
     assert_eq!((status, output.as_str()), (Some(1), "1\n"));
     assert!(errors.starts_with("FAILED: syntax error at line 2, column 14"), "{errors}");
@@ -57,8 +76,11 @@ fn first_error_ends_a_script_unless_forced() {
 #[test]
 fn script_is_read_as_editors_save_it() {
     let (warehouse, script) = (Warehouse::new(""), "-- Zoë's\nSELECT 'é',\n length('a\nb');\n\nSELECT 2");
-    let (file, windows) = (path(&warehouse, "script.sql"), format!("\u{feff}{}", script.replace('\n', "\r\n")));
-    for bytes in [script.into(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect(), windows.into_bytes()] {
+    let (file, windows) =
+        (path(&warehouse, "script.sql"), format!("\u{feff}{}", script.replace('\n', "\r\n")));
+    for bytes in
+        [script.into(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect(), windows.into_bytes()]
+    {
         std::fs::write(&file, bytes).unwrap();
         assert_eq!(warehouse.run(&["sql", "-f", &file], &[]), ["é\t3", "2"]);
     }
@@ -72,8 +94,18 @@ fn script_is_read_as_editors_save_it() {
 fn later_sources_of_settings_win() {
     let warehouse = Warehouse::new("");
     let property = |key| format!("<property><name>{key}</name><value>1</value></property>");
-    std::fs::write(path(&warehouse, "site.xml"), format!("<configuration>{}</configuration>", ["a", "b", "c"].map(property).concat())).unwrap();
-    let arguments = ["sql", "--config", &path(&warehouse, "site.xml"), "-e", "SET c=3; SET a; SET b; SET c; SET hive.txn.timeuot=1"];
+    std::fs::write(
+        path(&warehouse, "site.xml"),
+        format!("<configuration>{}</configuration>", ["a", "b", "c"].map(property).concat()),
+    )
+    .unwrap();
+    let arguments = [
+        "sql",
+        "--config",
+        &path(&warehouse, "site.xml"),
+        "-e",
+        "SET c=3; SET a; SET b; SET c; SET hive.txn.timeuot=1",
+    ];
     let (status, output, errors) = outcome(warehouse.command(&arguments, &["b=2", "c=2"]));
     assert_eq!((status, output.as_str()), (Some(0), "a=1\nb=2\nc=3\n"));
     assert!(errors.starts_with("WARNING: unknown setting hive.txn.timeuot"), "{errors}");
@@ -88,11 +120,17 @@ fn scan_and_inspect_read_a_directory() {
     let (_, rows, warning) = outcome(warehouse.command(&["scan", &table], &[]));
     assert_eq!(rows, "1\ta/b\n");
     assert_mentions(&warning, "WARNING: with no metastore to ask");
-    warehouse.run(&["scan", &format!("{table}/p=c"), "--valid-write-ids", "t:1:9223372036854775807::", "-o", &saved], &[]);
+    warehouse.run(
+        &["scan", &format!("{table}/p=c"), "--valid-write-ids", "t:1:9223372036854775807::", "-o", &saved],
+        &[],
+    );
     assert_eq!(warehouse.sql(&format!("SELECT n, p FROM '{saved}'")), ["2\tc"]);
 
     warehouse.sql_with(&NO_COMPACTOR[..1], "ALTER TABLE t PARTITION (p='a/b') COMPACT 'major' AND WAIT");
-    assert_eq!(columns(&warehouse.run(&["inspect", &table], &[]), &[1, 2]), ["base live", "delta superseded", "delta live", "delete delta live"]);
+    assert_eq!(
+        columns(&warehouse.run(&["inspect", &table], &[]), &[1, 2]),
+        ["base live", "delta superseded", "delta live", "delete delta live"]
+    );
     let file = format!("{table}/p=c/delete_delta_0000002_0000002_0000/bucket_00000");
     assert!(warehouse.run(&["inspect", &file], &[]).contains(&"rows\t1".to_owned()));
     assert_eq!(warehouse.run(&["inspect", "--events", &file], &[]), ["2\t1\t536870912\t0\t2\tNULL"]);
@@ -114,7 +152,10 @@ fn write_that_runs_out_of_room_names_the_file_and_changes_nothing() {
 
 #[test]
 fn more_partitions_than_open_files_can_be_written_and_read() {
-    let (warehouse, count) = (Warehouse::new(&format!("CREATE TABLE t (n bigint) PARTITIONED BY (p int) {ACID}")), crate::size(100, 2000));
+    let (warehouse, count) = (
+        Warehouse::new(&format!("CREATE TABLE t (n bigint) PARTITIONED BY (p int) {ACID}")),
+        crate::size(100, 2000),
+    );
     let mut limited = warehouse.aim(Command::new("sh"));
     limited.args(["-c", "ulimit -n 64; exec \"$0\" sql -e \"$1\""]).arg(binary());
     limited.arg(format!("INSERT INTO t SELECT value, value % {count} FROM range({count} * 10); SELECT count(DISTINCT p), count(n) FROM t"));

@@ -64,10 +64,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         f.takes_from(2, &[TEXT, TEXT, INT])?.rows(INT, |a| find(a.text(1), a.text(0), a.int_or(2, 1)).into())
     }),
     ("replace", |f| {
-        f.takes(&[TEXT, TEXT, TEXT])?.rows(TEXT, |a| match a.text(1) {
-            "" => a.text(0).into(),
-            old => a.text(0).replace(old, a.text(2)).into(),
-        })
+        f.takes(&[TEXT, TEXT, TEXT])?.rows(TEXT, |a| a.text(0).replace(a.text(1), a.text(2)).into())
     }),
     ("translate", |f| {
         f.takes(&[TEXT, TEXT, TEXT])?.rows(TEXT, |a| {

@@ -113,8 +113,13 @@ impl Binder<'_> {
         let Some((call, aliases, at)) = generator else {
             return self.finish_select(plan, clauses, select.distinct, order_by);
         };
+        let given: Vec<_> = clauses.outputs.iter().map(|output| output.value.clone()).collect();
         let Rel { plan, scope } = self.project(plan, clauses.outputs)?;
-        let args = scope.columns.into_iter().map(|column| column.value).collect();
+        // A function may need an argument to be a constant, so those stay as they are.
+        let arg = |(given, computed): (Typed, Column)| {
+            if given.expr.as_literal().is_some() { given } else { computed.value }
+        };
+        let args = given.into_iter().zip(scope.columns).map(arg).collect();
         let Rel { plan, scope } = self.generate(plan, &call.name, args, aliases, false, at)?;
         let keys = self.order_by((&scope).into(), &scope.columns, order_by)?;
         let clauses = Clauses { outputs: scope.columns, having: None, qualify: None, order_by: keys };

@@ -94,6 +94,9 @@ impl<'a, 't> Resolver<'a, 't> {
         let mut pieces = Vec::new();
         for (partition, values) in partitions {
             self.cx.control.check()?;
+            snapshot
+                .iter()
+                .try_for_each(|snapshot| txn.engine().verify_files(table, &partition, snapshot))?;
             let found = finder.of_partition(
                 &partition,
                 &txn.engine().partition_dir(table, &partition),

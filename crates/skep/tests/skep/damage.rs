@@ -26,6 +26,27 @@ fn truncated_orc_file_is_named_and_nothing_changes() {
 }
 
 #[test]
+fn lost_directory_is_named_and_an_overwrite_gets_past_it() {
+    for (compaction, lost) in [
+        (None, "delta_0000001"),
+        (None, "delete_delta"),
+        (Some("minor"), "delete_delta"),
+        (Some("major"), "base"),
+    ] {
+        let mut lab = Lab::new();
+        lab.run(&format!(
+            "CREATE TABLE t (n INT) {ACID}; INSERT INTO t VALUES (1), (2); UPDATE t SET n = 3 WHERE n = 2"
+        ));
+        compaction.iter().for_each(|kind| lab.run(&format!("ALTER TABLE t COMPACT '{kind}' AND WAIT")));
+        let file = lab.files("warehouse/t").into_iter().find(|file| file.starts_with(lost)).unwrap();
+        std::fs::remove_dir_all(lab.path("warehouse/t").join(file).parent().unwrap()).unwrap();
+        lab.fails("SELECT * FROM t", &[lost, "is missing"]);
+        lab.run("INSERT OVERWRITE TABLE t VALUES (9)");
+        assert_eq!(lab.rows("SELECT * FROM t"), ["9"]);
+    }
+}
+
+#[test]
 fn plain_table_over_deltas_is_refused() {
     let mut lab = Lab::new();
     lab.run(&format!("CREATE TABLE t (n INT) {ACID}; INSERT INTO t VALUES (1)"));

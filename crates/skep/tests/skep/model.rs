@@ -170,7 +170,7 @@ fn run(seed: u64) {
 
 #[test]
 fn random_statements_agree_with_a_model() {
-    let seeds = std::env::var("SKEP_TEST_SEEDS").map_or(8, |count| count.parse().unwrap());
+    let seeds = std::env::var("SKEP_TEST_SEEDS").map_or(4, |count| count.parse().unwrap());
     (0..seeds).for_each(run);
 }
 

@@ -1,0 +1,53 @@
+//! Compares a partition's files with the commits that wrote them.
+//!
+//! The layout alone cannot tell a lost delta, or a file cut to nothing, from a write that never was: Hive
+//! would just return fewer rows. The commit records can. They know nothing of adopted files.
+
+use skep_acid::{DirKind, DirName, Layout, Snapshot};
+use skep_metastore::{Partition, Table};
+
+use crate::{Engine, Error, Result};
+
+/// Whether reading `live` makes up for `absent`: it is a later compaction of it, or one of its inputs.
+fn stands_in(live: DirName, absent: DirName) -> bool {
+    let covers = |outer: DirName, inner: DirName| {
+        inner.max <= outer.max && (outer.kind == DirKind::Base || outer.min <= inner.min)
+    };
+    let rewritten =
+        live.kind == DirKind::Base || (live.compaction.is_some() && live.compaction != absent.compaction);
+    (rewritten && covers(live, absent))
+        || (absent.compaction.is_some() && live.compaction != absent.compaction && covers(absent, live))
+}
+
+impl Engine {
+    /// Fails, naming the file, if one that `snapshot` needs is missing or is not the size that was committed.
+    pub fn verify_files(&self, table: &Table, partition: &Partition, snapshot: &Snapshot) -> Result<()> {
+        let Some(extension) = self.metastore().extension() else { return Ok(()) };
+        let (records, dir) =
+            (extension.recorded_dirs(table.id, &partition.name)?, self.partition_dir(table, partition));
+        // The reader meets the same fault in the layout, and reports it.
+        let Ok(layout) = Layout::read(&**self.storage(), &dir, snapshot) else { return Ok(()) };
+        let live: std::collections::BTreeMap<_, _> = layout.live().collect();
+        for record in records {
+            let Some(name) = DirName::parse(&record.name) else { continue };
+            let visible = snapshot.write_ids.any_valid(name.min, name.max)
+                && name.compaction.is_none_or(|txn| snapshot.compactions.contains(txn));
+            if !live.contains_key(record.name.as_str())
+                && (!visible || live.values().any(|live| stands_in(*live, name)))
+            {
+                continue;
+            }
+            for file in record.files {
+                let path = dir.join(&record.name).join(&file.name);
+                match self.storage().status(&path)?.map(|status| status.size) {
+                    None => return Err(Error::FileMissing(path)),
+                    Some(size) if size != file.size => {
+                        return Err(Error::FileResized { path, size, committed: file.size });
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}
