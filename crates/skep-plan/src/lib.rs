@@ -8,6 +8,7 @@
 
 mod binder;
 mod change;
+mod correlation;
 mod error;
 mod expr;
 mod functions;
@@ -18,6 +19,7 @@ mod typed;
 
 pub use binder::{Binder, Catalog, Env, Resolved, Source, SourceColumn, Version};
 pub use change::ROW_ID;
+pub use correlation::tie_subqueries;
 pub use error::{PlanError, suggestion};
 pub use functions::names as function_names;
 pub use insert::{Target, TargetColumn, Write, WriteRows};

@@ -13,7 +13,10 @@ use crate::runner::Execution;
 use crate::scan::{Resolver, TableScan, Tables};
 use crate::task::Task;
 use crate::transactions::Transactions;
-use crate::{Result, Rows};
+use crate::{Error, Result, Rows};
+
+const CORRELATION: &str = "this correlated subquery, which may use the row of the query just around it only in \
+    WHERE, and not below a LIMIT, a window or a set operation; write it as a join";
 
 /// An optimised plan that does not yet know which files it reads.
 #[derive(Clone)]
@@ -29,8 +32,11 @@ pub(crate) struct Query {
 
 impl Query {
     pub fn new(cx: &Context<'_>, plan: &LogicalPlan, assumed: Vec<Table>) -> Result<Self> {
-        let (plan, mut accesses) = (cx.optimize(plan)?, Vec::new());
+        let (plan, mut accesses) = (cx.optimize(&skep_plan::tie_subqueries(plan.clone())?)?, Vec::new());
         plan.apply_with_subqueries(|node| {
+            if node.contains_outer_reference() {
+                return Err(Error::Unsupported(CORRELATION.into()).into());
+            }
             if let Some(scan) = TableScan::of(node) {
                 accesses.extend(scan.accesses(cx)?);
             }

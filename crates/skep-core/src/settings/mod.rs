@@ -29,6 +29,19 @@ pub use values::{DefaultFormat, LockManager, TxnManager, parse_bytes, parse_dura
 /// An unknown key under one of these is more likely a slip than a setting for some other engine.
 const CHECKED_PREFIXES: [&str; 4] = ["hive.txn.", "hive.lock.", "hive.compactor.", "skep."];
 
+/// Hive's settings that change what a statement means, each with the one value that Skep follows.
+const FIXED: [(&str, &str); 9] = [
+    ("hive.datetime.formatter", "DATETIME"),
+    ("hive.default.nulls.last", "true"),
+    ("hive.exec.default.partition.name", "__HIVE_DEFAULT_PARTITION__"),
+    ("hive.exec.dynamic.partition", "true"),
+    ("hive.groupby.position.alias", "true"),
+    ("hive.mapred.mode", "nonstrict"),
+    ("hive.orderby.position.alias", "true"),
+    ("hive.support.quoted.identifiers", "column"),
+    ("parquet.column.index.access", "false"),
+];
+
 /// A setting or a settings file that cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages describe the variants")]
@@ -57,6 +70,13 @@ pub enum Warning {
     },
     /// An `xi:include` in a settings file.
     IncludeIgnored,
+    /// A setting that changes results in Hive, given a value that Skep does not follow.
+    NotFollowed {
+        /// The key.
+        key: &'static str,
+        /// The value that Skep acts by.
+        fixed: &'static str,
+    },
 }
 
 impl fmt::Display for Warning {
@@ -65,6 +85,9 @@ impl fmt::Display for Warning {
             Self::UnknownKey { key, nearest } => {
                 write!(f, "unknown setting {key} has no effect")?;
                 nearest.map_or(Ok(()), |nearest| write!(f, "; did you mean {nearest}?"))
+            }
+            Self::NotFollowed { key, fixed } => {
+                write!(f, "{key} has no effect; Skep always acts as if it were {fixed}")
             }
             Self::IncludeIgnored => f.write_str("files that the configuration includes are not read"),
         }
@@ -102,6 +125,11 @@ impl Settings {
             })?;
         }
         Arc::make_mut(&mut self.given).insert(main_name(key).to_owned(), value.to_owned());
+        if let Some((key, fixed)) =
+            FIXED.into_iter().find(|(known, fixed)| *known == key && !fixed.eq_ignore_ascii_case(value))
+        {
+            return Ok(Some(Warning::NotFollowed { key, fixed }));
+        }
         let suspect = definition.is_none() && CHECKED_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
         Ok(suspect.then(|| {
             let distances = DEFINITIONS.iter().map(|known| (strsim::levenshtein(key, known.key), known.key));

@@ -100,3 +100,14 @@ fn manual_is_current() {
     let page = std::fs::read_to_string(path).unwrap();
     assert_eq!(page, current, "run this test with SKEP_UPDATE_DOCS=1 to regenerate the table");
 }
+
+#[test]
+fn setting_that_would_change_results_in_hive_is_warned_of() {
+    let mut settings = Settings::default();
+    assert_eq!(settings.set("hive.exec.dynamic.partition", "TRUE").unwrap(), None);
+    let warning = settings.set("hive.default.nulls.last", "false").unwrap().unwrap();
+    assert_eq!(
+        warning.to_string(),
+        "hive.default.nulls.last has no effect; Skep always acts as if it were true"
+    );
+}

@@ -87,7 +87,9 @@ fn optional<T>(text: &str, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T
 }
 
 fn is_time_zone(text: &str) -> bool {
-    text.parse::<chrono_tz::Tz>().is_ok() || text.parse::<chrono::FixedOffset>().is_ok() || text == "LOCAL"
+    text.parse::<chrono_tz::Tz>().is_ok()
+        || text.parse::<chrono::FixedOffset>().is_ok_and(|offset| offset.local_minus_utc() % 3600 == 0)
+        || text == "LOCAL"
 }
 
 pub(super) const BOOL: Kind<bool> =
@@ -159,6 +161,6 @@ pub(super) const FORMAT: Kind<DefaultFormat> = Kind {
 pub(super) const OPTIONAL_FORMAT: Kind<Option<DefaultFormat>> =
     Kind { allowed: "none, TextFile, ORC or Parquet", parse: |text| optional(text, FORMAT.parse) };
 pub(super) const TIME_ZONE: Kind<String> = Kind {
-    allowed: "a zone such as UTC, Europe/Paris or +05:30, or LOCAL",
+    allowed: "a zone such as UTC, Europe/Paris or +02:00, or LOCAL",
     parse: |text| is_time_zone(text).then(|| text.to_owned()),
 };

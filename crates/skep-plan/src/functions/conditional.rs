@@ -29,6 +29,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         (f.args, ty) = unify(f.args, common_type, f.name, f.env, f.at)?;
         Ok(Typed::new(coalesce().call(f.args.into_iter().map(|arg| arg.expr).collect()), ty))
     }),
+    ("nvl2", |f| {
+        let [value, then, otherwise] = &f.args[..] else { return f.wrong("three values") };
+        choose(vec![(value.expr.clone().is_not_null(), then.clone())], Some(otherwise.clone()), f.env, f.at)
+    }),
     ("nullif", |f| {
         let [value, unless] = &f.args[..] else { return f.wrong("two values") };
         let null = Typed::literal(Value::Null, value.ty.clone(), f.env.form)?;
