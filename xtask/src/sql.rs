@@ -75,6 +75,12 @@ pub fn directories(dir: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// The highest transaction id in a `_v` suffix below `dir`, or 0.
+pub fn last_compaction(dir: &Path) -> Result<u64> {
+    let suffix = |path: PathBuf| path.to_str()?.rsplit_once("_v")?.1.parse().ok();
+    Ok(entries(dir)?.into_iter().filter_map(suffix).max().unwrap_or(0))
+}
+
 fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(dir).with_context(|| format!("listing {}", dir.display()))? {

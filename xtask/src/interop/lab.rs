@@ -111,6 +111,10 @@ impl Pair<'_> {
         copy_contents(&self.skep.location(name)?, &self.hive.location(&copy)?)?;
         // By default MSCK refuses a partition whose name has an escaped character, even one that Hive wrote.
         self.hive.script("SET hive.msck.path.validation=ignore;\nMSCK REPAIR TABLE @;", &copy)?;
+        // Hive reads a directory with the suffix `_vT` only once it has had a transaction T itself.
+        for _ in 0..crate::sql::last_compaction(&self.hive.location(&copy)?)? {
+            self.hive.query(&format!("SELECT * FROM {copy} LIMIT 0"))?;
+        }
         Ok(copy)
     }
 

@@ -186,10 +186,15 @@ pub(crate) fn show(cx: &Context<'_>, what: &Show, transactions: &mut Transaction
                     ["prpt_name", "prpt_value"],
                     properties.iter().map(|(key, value)| [key.to_owned(), value.to_owned()]),
                 ),
-                Some(key) => {
-                    let absent = || format!("Table {} does not have property: {key}", table.name);
-                    Rows::of_text(["prpt_value"], [[properties.get(key).map_or_else(absent, str::to_owned)]])
-                }
+                Some(key) => match properties.get(key) {
+                    Some(value) => {
+                        Rows::of_text(["prpt_name", "prpt_value"], [[key.clone(), value.to_owned()]])
+                    }
+                    None => Rows::of_text(
+                        ["prpt_name"],
+                        [[format!("Table {} does not have property: {key}", table.name)]],
+                    ),
+                },
             }
         }
         Show::Functions { pattern } => names(
