@@ -32,7 +32,7 @@ pub struct Options {
     /// The TPC-H scale factor. 1 is six million rows of lineitem.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
-    /// DuckDB always runs, because the others' answers are checked against its.
+    /// DuckDB runs too, because the others' answers are checked against its.
     #[arg(
         long,
         value_delimiter = ',',
@@ -42,6 +42,9 @@ pub struct Options {
     /// Adds real Hive to the engines.
     #[arg(long)]
     hive: bool,
+    /// Does not add DuckDB to the engines. Without it, only the published answers are checked.
+    #[arg(long)]
+    unchecked: bool,
     /// By default all.
     #[arg(long, value_delimiter = ',')]
     steps: Vec<Choice>,
@@ -64,7 +67,8 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     ensure!(options.scale >= 0.01, "the scale factor must be at least 0.01");
-    let mut engines = [&options.engines[..], &[Engine::Duckdb]].concat();
+    let mut engines = options.engines.clone();
+    engines.extend((!options.unchecked).then_some(Engine::Duckdb));
     engines.extend(options.hive.then_some(Engine::Hive));
     engines.sort();
     engines.dedup();
@@ -116,15 +120,14 @@ impl Run {
             }
             turns.push(outcomes);
         }
-        let judge =
-            self.engines.iter().position(|engine| *engine == Engine::Duckdb).expect("DuckDB always runs");
+        let judge = self.engines.iter().position(|engine| *engine == Engine::Duckdb);
         for (at, step) in workload.steps.iter().enumerate() {
             let outcome = |engine: usize| turns[engine].get(at).and_then(Option::as_ref);
             let mut cells = Vec::new();
             for (index, engine) in self.engines.iter().enumerate() {
                 cells.push(
                     outcome(index)
-                        .map_or(Ok(Cell::Empty), |found| judged(step, found, outcome(judge)))
+                        .map_or(Ok(Cell::Empty), |found| judged(step, found, judge.map(outcome)))
                         .unwrap_or_else(|fault| {
                             self.faults.push(format!("{}: {}: {fault:#}", engine.title(), step.title));
                             Cell::Failed
@@ -137,12 +140,15 @@ impl Run {
     }
 }
 
-/// The cell for an outcome, if its answer is DuckDB's and the published one.
-fn judged(step: &Step, found: &Result<Outcome>, duckdb: Option<&Result<Outcome>>) -> Result<Cell> {
+/// The cell for an outcome, if its answer is the published one, and DuckDB's if that ran.
+fn judged(step: &Step, found: &Result<Outcome>, duckdb: Option<Option<&Result<Outcome>>>) -> Result<Cell> {
     let found = found.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
-    let expected =
-        duckdb.and_then(|outcome| outcome.as_ref().ok()).context("DuckDB gave no answer to check against")?;
-    answers::check(&expected.answer, &found.answer).context("not DuckDB's answer")?;
+    if let Some(duckdb) = duckdb {
+        let expected = duckdb
+            .and_then(|outcome| outcome.as_ref().ok())
+            .context("DuckDB gave no answer to check against")?;
+        answers::check(&expected.answer, &found.answer).context("not DuckDB's answer")?;
+    }
     if let Some(reference) = &step.reference {
         answers::check(reference, &found.answer).context("not the published answer")?;
     }
