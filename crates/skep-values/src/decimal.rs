@@ -11,6 +11,15 @@ use skep_core::HiveType;
 /// The scale that a result keeps however many integer digits it needs.
 const MIN_ADJUSTED_SCALE: u8 = 6;
 
+const POWERS_OF_TEN: [i128; 39] = {
+    let (mut powers, mut exponent) = ([1; 39], 1);
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
 /// An arithmetic operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the names say it all")]
@@ -41,7 +50,7 @@ pub fn digits(value: i128) -> u8 {
 
 /// Whether `value` has at most `precision` digits.
 pub fn fits(value: i128, precision: u8) -> bool {
-    value.unsigned_abs() < 10u128.pow(precision.into())
+    value.unsigned_abs() < POWERS_OF_TEN[usize::from(precision)].unsigned_abs()
 }
 
 /// The digits of a decimal at another scale.
@@ -105,7 +114,7 @@ impl Operation {
         let mut nulls = NullBuffer::union(nulls(left).as_ref(), nulls(right).as_ref());
         let values = self.apply_narrow(left, right, (precision, scale)).unwrap_or_else(|| {
             let (s1, s2) = (left.scale() as u8, right.scale() as u8);
-            let results = zip(left, right, |a, b| {
+            let results = combine(left.values(), right.values(), |a, b| {
                 self.exact(a, s1, b, s2, scale).filter(|value| fits(*value, precision))
             });
             let defined = NullBuffer::from_iter(results.iter().map(Option::is_some));
@@ -127,27 +136,58 @@ impl Operation {
     ) -> Option<Vec<i128>> {
         let shape = |side: &Decimal128Array| (side.precision(), side.scale() as u8);
         let exact = self.exact_shape(shape(left), shape(right));
-        let factor = |side: &Decimal128Array| 10i128.pow((exact.1 - side.scale() as u8).into());
+        let aligned = |side: &Decimal128Array| match POWERS_OF_TEN[usize::from(exact.1 - side.scale() as u8)]
+        {
+            1 => side.values().clone(),
+            factor => side.values().iter().map(|value| value.wrapping_mul(factor)).collect(),
+        };
         let fits_64_bits = |side: &Decimal128Array| {
             side.precision() <= 18
                 || side.values().iter().fold(true, |all, value| all & (*value == i128::from(*value as i64)))
         };
         match self {
-            Self::Add | Self::Subtract if exact == result => {
-                let (first, second) =
-                    (factor(left), if self == Self::Add { factor(right) } else { -factor(right) });
-                Some(zip(left, right, |a, b| a.wrapping_mul(first).wrapping_add(b.wrapping_mul(second))))
+            Self::Add if exact == result => {
+                Some(combine(&aligned(left), &aligned(right), i128::wrapping_add))
+            }
+            Self::Subtract if exact == result => {
+                Some(combine(&aligned(left), &aligned(right), i128::wrapping_sub))
             }
             // The product of two 64-bit integers is below 10^38.
             Self::Multiply if exact.1 == result.1 && fits_64_bits(left) && fits_64_bits(right) => {
-                Some(zip(left, right, |a, b| i128::from(a as i64) * i128::from(b as i64)))
+                Some(combine(left.values(), right.values(), |a, b| {
+                    i128::from(a as i64) * i128::from(b as i64)
+                }))
             }
             _ => None,
         }
     }
 
-    /// One result at `scale`, worked out in 256 bits.
+    /// One result at `scale`.
     fn exact(self, a: i128, s1: u8, b: i128, s2: u8, scale: u8) -> Option<i128> {
+        self.in_128_bits(a, s1, b, s2, scale).or_else(|| self.in_256_bits(a, s1, b, s2, scale))
+    }
+
+    /// One result at `scale`, unless a step on the way to it overflows.
+    fn in_128_bits(self, a: i128, s1: u8, b: i128, s2: u8, scale: u8) -> Option<i128> {
+        let power = |exponent: u8| POWERS_OF_TEN.get(usize::from(exponent)).copied();
+        let up = |value: i128, by: u8| value.checked_mul(power(by)?);
+        let common = s1.max(s2);
+        let (dividend, divisor) = match self {
+            Self::Add => (up(a, common - s1)?.checked_add(up(b, common - s2)?)?, power(common - scale)?),
+            Self::Subtract => (up(a, common - s1)?.checked_sub(up(b, common - s2)?)?, power(common - scale)?),
+            Self::Remainder => {
+                (up(a, common - s1)?.checked_rem(up(b, common - s2)?)?, power(common - scale)?)
+            }
+            Self::Multiply => (a.checked_mul(b)?, power(s1 + s2 - scale)?),
+            Self::Divide => (up(a, (scale + s2).saturating_sub(s1))?, up(b, s1.saturating_sub(scale + s2))?),
+        };
+        let quotient = dividend.checked_div(divisor)?;
+        let remainder = (dividend - quotient * divisor).unsigned_abs();
+        let away = remainder >= divisor.unsigned_abs() - remainder;
+        Some(quotient + i128::from(away) * dividend.signum() * divisor.signum())
+    }
+
+    fn in_256_bits(self, a: i128, s1: u8, b: i128, s2: u8, scale: u8) -> Option<i128> {
         let power = |exponent: u8| i256::from_i128(10).checked_pow(exponent.into());
         let up = |value: i128, by: u8| i256::from_i128(value).checked_mul(power(by)?);
         let common = s1.max(s2);
@@ -173,10 +213,38 @@ fn divide_rounding(dividend: i256, divisor: i256) -> Option<i128> {
     (if away { quotient + dividend.signum() * divisor.signum() } else { quotient }).to_i128()
 }
 
-fn zip<T>(left: &Decimal128Array, right: &Decimal128Array, each: impl Fn(i128, i128) -> T) -> Vec<T> {
-    match (&left.values()[..], &right.values()[..]) {
+fn combine<T>(left: &[i128], right: &[i128], each: impl Fn(i128, i128) -> T) -> Vec<T> {
+    match (left, right) {
         ([a], right) => right.iter().map(|b| each(*a, *b)).collect(),
         (left, [b]) => left.iter().map(|a| each(*a, *b)).collect(),
         (left, right) => left.iter().zip(right).map(|(a, b)| each(*a, *b)).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Operation::*;
+
+    #[test]
+    fn results_in_128_bits_are_those_in_256() {
+        let sizes =
+            [0, 1, 2, 5, 15, 149, 150, 999_999, i128::from(i64::MAX), 10i128.pow(30) + 5, 10i128.pow(38) - 1];
+        let (values, mut narrow) = (sizes.map(|size| [size, -size]).concat(), 0);
+        for operation in [Add, Subtract, Multiply, Divide, Remainder] {
+            for (s1, s2) in [(0, 0), (2, 0), (1, 7), (20, 20), (38, 3)] {
+                let (_, scale) = operation.result_shape((38, s1), (38, s2));
+                for (a, b) in values.iter().flat_map(|a| values.iter().map(move |b| (*a, *b))) {
+                    if let Some(found) = operation.in_128_bits(a, s1, b, s2, scale) {
+                        assert_eq!(
+                            Some(found),
+                            operation.in_256_bits(a, s1, b, s2, scale),
+                            "{operation:?} {a} {b}"
+                        );
+                        narrow += 1;
+                    }
+                }
+            }
+        }
+        assert!(narrow > 5000, "{narrow}");
     }
 }

@@ -1,6 +1,9 @@
 //! Arithmetic. Integers wrap, `/` never yields an integer, and division by zero is `NULL`, all as in Hive.
 
+use std::sync::Arc;
+
 use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use skep_core::HiveType;
 use skep_hiveql::Position;
@@ -44,6 +47,12 @@ pub(crate) fn arithmetic(
         return exact(as_decimal(left, env, at)?, operation, as_decimal(right, env, at)?, None, env);
     }
     let (left, mut right) = (left.cast(&ty, env, at)?, right.cast(&ty, env, at)?);
+    let modulus = right.constant(|value| u32::try_from(value.as_int()?).ok().filter(|value| *value > 1));
+    if let (Operation::Remainder, HiveType::BigInt, Some(modulus)) = (operation, &ty, modulus) {
+        return Typed::kernel("remainder", vec![left, right], ty, env.form, move |arrays| {
+            Ok(Arc::new(arrays[0].as_primitive::<Int64Type>().unary::<_, Int64Type>(remainder_by(modulus))))
+        });
+    }
     if matches!(operation, Operation::Divide | Operation::Remainder) {
         let zero = Typed::literal(Value::Int(0), HiveType::TinyInt, env.form)?.cast(&ty, env, at)?;
         right = Typed::kernel("unless_zero", vec![right, zero], ty.clone(), env.form, |arrays| {
@@ -53,6 +62,18 @@ pub(crate) fn arithmetic(
         })?;
     }
     Typed::new(binary_expr(left.expr, operator, right.expr), ty).folded(at)
+}
+
+/// `% modulus`, which is above 1. Dividing 64 bits is slow, so a value that fits in 32 is multiplied by the
+/// reciprocal instead, and the fraction that this leaves by the modulus.
+fn remainder_by(modulus: u32) -> impl Fn(i64) -> i64 {
+    let reciprocal = u64::MAX / u64::from(modulus) + 1;
+    move |value| match u32::try_from(value) {
+        Ok(narrow) => {
+            ((u128::from(reciprocal.wrapping_mul(narrow.into())) * u128::from(modulus)) >> 64) as i64
+        }
+        Err(_) => value % i64::from(modulus),
+    }
 }
 
 /// The numeric type in which the operands meet, if both are numbers or text.
@@ -163,6 +184,19 @@ impl Typed {
                 Ok(Self::new(Expr::Literal(scalar, None), ty))
             }
             _ => Ok(self),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_remainder_by_multiplication_is_that_by_division() {
+        for modulus in [2, 3, 7, 64, 100, 65_537, 1 << 31, u32::MAX - 1, u32::MAX] {
+            let edges = [i64::MIN + 200, 0, modulus.into(), 1 << 31, 1 << 32, i64::MAX - 200];
+            for value in edges.into_iter().flat_map(|edge| edge - 200..=edge + 200) {
+                assert_eq!(super::remainder_by(modulus)(value), value % i64::from(modulus));
+            }
         }
     }
 }
