@@ -57,7 +57,15 @@ impl FileReader for LocalFile {
 
 impl FileWriter for LocalFile {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).map_err(StorageError::of("write", &self.path))
+        self.file.write_all(bytes).map_err(StorageError::of("write", &self.path))?;
+        // Has the disk start on a large write now, so that `sync` waits for less. That reports any failure.
+        #[cfg(target_os = "linux")]
+        if bytes.len() >= 1 << 20 {
+            let descriptor = std::os::fd::AsRawFd::as_raw_fd(&self.file);
+            // SAFETY: the descriptor is open, and the call touches no memory.
+            unsafe { libc::sync_file_range(descriptor, 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+        }
+        Ok(())
     }
 
     fn sync(&mut self) -> Result<()> {
