@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
-use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
@@ -20,10 +22,20 @@ use skep_values::Tz;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use crate::memory::Pool;
+use crate::scan::{connect_joins, row_bytes};
 use crate::{Control, Error, Result, runtime};
 
 /// The share of `skep.memory.limit` that DataFusion's operators get. Writers and scans use the rest.
 const OPERATORS_SHARE: f64 = 0.6;
+
+/// A merge opens one spilled run for each so many bytes of its stream's share of the pool.
+const SPILLED_RUN_BYTES: usize = 32 << 20;
+/// Up to these sizes a join's table is built once for all threads, which spares shuffling the other side.
+const SHARED_TABLE_BYTES: usize = 32 << 20;
+const SHARED_TABLE_ROWS: usize = 1 << 20;
+/// What a join's table takes for each row, besides the row.
+const TABLE_ENTRY_BYTES: usize = 32;
 
 /// What reading and writing rows needs. It holds no metastore. Clones share their remarks.
 #[derive(Clone, Debug)]
@@ -68,6 +80,20 @@ pub(crate) fn zone(settings: &Settings) -> Result<Tz> {
         .map_err(|_| Error::Unsupported(format!("the time zone {name}; name a region, such as Asia/Kolkata")))
 }
 
+/// An estimate of the bytes in the largest hash table that a join of `plan` builds.
+fn largest_join_table(plan: &Arc<dyn ExecutionPlan>) -> Result<usize> {
+    let mut largest = 0;
+    plan.apply(|node| {
+        if let Some(built) = node.downcast_ref::<HashJoinExec>().map(HashJoinExec::left) {
+            let rows = StatisticsContext::new().compute(&**built, &StatisticsArgs::new())?.num_rows;
+            let each = row_bytes(&built.schema()) + TABLE_ENTRY_BYTES;
+            largest = rows.get_value().map_or(0, |rows| rows.saturating_mul(each)).max(largest);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(largest)
+}
+
 impl Runner {
     pub fn new(storage: Arc<dyn Storage>, settings: &Settings, control: Arc<Control>) -> Result<Self> {
         let env = Env {
@@ -104,14 +130,24 @@ impl Runner {
         if self.settings.threads == 0 { *CORES } else { self.settings.threads.min(1024) }
     }
 
+    /// The bytes that DataFusion's operators may hold, if there is a limit.
+    fn pool_bytes(&self) -> Option<usize> {
+        self.settings.memory_limit.map(|limit| (limit as f64 * OPERATORS_SHARE) as usize)
+    }
+
     fn state(&self, streams: usize) -> Result<SessionState> {
         let mut config = SessionConfig::new()
             .with_target_partitions(streams)
             .with_create_default_catalog_and_schema(false);
+        let optimizer = &mut config.options_mut().optimizer;
+        optimizer.hash_join_single_partition_threshold = SHARED_TABLE_BYTES;
+        optimizer.hash_join_single_partition_threshold_rows = SHARED_TABLE_ROWS;
         let mut resources = RuntimeEnvBuilder::new();
-        if let Some(limit) = self.settings.memory_limit {
-            let pool = (limit as f64 * OPERATORS_SHARE) as usize;
-            resources = resources.with_memory_pool(Arc::new(FairSpillPool::new(pool)));
+        if let Some(pool) = self.pool_bytes() {
+            // Left to itself, a merge of spilled runs opens as many as fit, and starves the other sorts.
+            let runs = (pool / streams / SPILLED_RUN_BYTES).max(2);
+            resources =
+                resources.with_memory_pool(Arc::new(Pool::new(pool))).with_max_spill_merge_fan_in(runs);
             let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
             *reserve = (*reserve).min(pool / 8 / streams);
         }
@@ -129,10 +165,22 @@ impl Runner {
     /// Plans an optimised `plan` whose scans are resolved. Spreading a `small` one over threads would
     /// only slow it down.
     pub fn physical(&self, plan: &LogicalPlan, small: bool) -> Result<Execution> {
-        let state = self.state(if small { 1 } else { self.threads() })?;
-        let planner = DefaultPhysicalPlanner::default();
-        let plan = runtime::wait(planner.create_physical_plan(plan, &state), || self.control.check())??;
-        Ok(Execution { plan, context: state.task_ctx() })
+        let with = |state: SessionState| {
+            let planner = DefaultPhysicalPlanner::default();
+            let plan = runtime::wait(planner.create_physical_plan(plan, &state), || self.control.check())??;
+            connect_joins(&plan)?;
+            Ok::<_, Error>(Execution { plan, context: state.task_ctx() })
+        };
+        let execution = with(self.state(if small { 1 } else { self.threads() })?)?;
+        match self.pool_bytes() {
+            // A hash join cannot spill, and a sort can. DataFusion merges only when it has several streams.
+            Some(pool) if largest_join_table(&execution.plan)? > pool / 2 => {
+                let mut state = self.state(self.threads().max(2))?;
+                state.config_mut().options_mut().optimizer.prefer_hash_join = false;
+                with(state)
+            }
+            _ => Ok(execution),
+        }
     }
 
     /// Starts `execution`, and gives all its rows as one stream.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::buffer::ScalarBuffer;
+use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, Int32Type, Int64Type};
 use roaring::RoaringTreemap;
 use skep_core::WriteId;
@@ -33,24 +33,19 @@ impl Mask {
         Self { split: split.clone(), first_row: stripe.rows().start, header, decoded: None }
     }
 
-    /// The offsets of the live ones among `rows`, unless all are.
-    pub fn live(&mut self, rows: Range<u64>) -> Result<Option<Vec<u32>>> {
+    /// Which of `rows` are live, unless all are.
+    pub fn live(&mut self, rows: Range<u64>) -> Result<Option<BooleanBuffer>> {
         let split = &self.split;
         let only_inserts = matches!(split.operations, Operations::Inserts);
         if split.deleted.is_empty() && split.only.is_none() && split.visible.is_none() && only_inserts {
             return Ok(None);
         }
-        let mut live = vec![true; (rows.end - rows.start) as usize];
-        if split.ids == Ids::Consecutive {
+        let count = (rows.end - rows.start) as usize;
+        if split.ids == Ids::Consecutive && split.only.is_none() && split.visible.is_none() {
             let (key, first) = self.consecutive(rows.start);
-            if self.split.only.is_none() && self.split.visible.is_none() {
-                return Ok(self
-                    .split
-                    .deleted
-                    .get(key)
-                    .and_then(|deleted| complement(deleted, first as u64, live.len())));
-            }
+            return Ok(split.deleted.get(key).and_then(|deleted| complement(deleted, first as u64, count)));
         }
+        let mut live = vec![true; count];
         if !self.split.deleted.is_empty() {
             let ids = self.ids(rows.clone(), None)?;
             members(&self.split.deleted, &ids, |index| live[index] = false);
@@ -69,7 +64,7 @@ impl Mask {
                 .iter()
                 .for_each(|only| members(only, &ids, |index| live[index] = was_live[index]));
         }
-        Ok(offsets(&live))
+        Ok(live.contains(&false).then(|| BooleanBuffer::collect_bool(count, |index| live[index])))
     }
 
     fn apply_visibility(&self, writers: &[i64], live: &mut [bool]) {
@@ -152,17 +147,12 @@ impl Mask {
     }
 }
 
-/// The offsets, among `count` row numbers from `first`, of those not in `deleted`, unless that is all of them.
-fn complement(deleted: &RoaringTreemap, first: u64, count: usize) -> Option<Vec<u32>> {
-    let (mut live, mut next) = (Vec::with_capacity(count), 0);
-    for offset in within(deleted, first..first + count as u64).map(|row| (row - first) as u32) {
-        live.extend(next..offset);
-        next = offset + 1;
-    }
-    (next > 0).then(|| {
-        live.extend(next..count as u32);
-        live
-    })
+/// Which of `count` row numbers from `first` are not in `deleted`, unless that is all of them.
+fn complement(deleted: &RoaringTreemap, first: u64, count: usize) -> Option<BooleanBuffer> {
+    let mut live = vec![u8::MAX; count.div_ceil(8)];
+    within(deleted, first..first + count as u64)
+        .for_each(|row| live[(row - first) as usize / 8] &= !(1 << ((row - first) % 8)));
+    live.iter().any(|byte| *byte != u8::MAX).then(|| BooleanBuffer::new(live.into(), 0, count))
 }
 
 fn within(bitmap: &RoaringTreemap, range: Range<u64>) -> impl Iterator<Item = u64> {
@@ -196,14 +186,4 @@ fn members(set: &Bitmaps, ids: &RowIds, mut found: impl FnMut(usize)) {
                 .for_each(|(_, at)| found(at));
         }
     }
-}
-
-fn offsets(live: &[bool]) -> Option<Vec<u32>> {
-    let (mut offsets, mut count) = (vec![0; live.len()], 0);
-    for (is_live, offset) in live.iter().zip(0..) {
-        offsets[count] = offset;
-        count += usize::from(*is_live);
-    }
-    offsets.truncate(count);
-    (count < live.len()).then_some(offsets)
 }

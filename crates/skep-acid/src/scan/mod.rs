@@ -5,6 +5,7 @@
 
 mod cache;
 mod file;
+mod filter;
 mod mask;
 mod plan;
 mod read;
@@ -13,9 +14,10 @@ mod split;
 use std::sync::Arc;
 
 pub use cache::Cache;
+pub use filter::RowFilter;
 pub(crate) use plan::Sources;
 pub use plan::{Events, Plan, Pruning};
-pub use read::{Output, Read, RowFilter, SplitReader};
+pub use read::{Output, Read, SplitReader};
 use skep_core::Field;
 use skep_core::storage::Storage;
 pub use split::Split;

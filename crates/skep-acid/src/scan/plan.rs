@@ -262,6 +262,14 @@ impl Table {
         })
     }
 
+    /// For each column, its least and greatest value in the file of `split`, if it holds integers and the
+    /// footer is at hand and says.
+    pub fn integer_ranges(&self, split: &Split) -> Vec<Option<(i64, i64)>> {
+        let Some(tail) = &split.tail else { return vec![None; self.columns.len()] };
+        let columns = self.project(tail, split.shape);
+        columns.iter().map(|column| tail.statistics(column, None).integer_range()).collect()
+    }
+
     pub(super) fn project(&self, tail: &skep_orc::Tail, shape: Shape) -> Vec<skep_orc::Column> {
         match shape {
             Shape::Plain(matching) => tail.project(&[], &self.columns, matching, Form::Lossless),

@@ -1,24 +1,24 @@
 //! Reads a split as record batches.
 //!
-//! For each batch the mask says which rows are live, the filter's columns are decoded for those, and the
-//! other columns only for the rows that pass. A column is not touched in a batch where none does.
+//! For each batch the mask says which rows are live, each condition narrows those, and the other columns are
+//! decoded only for the rows that are left. A column is not touched in a batch where none is.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
-use arrow::compute::{filter, prep_null_mask_filter};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter;
 use arrow::datatypes::{Schema, SchemaRef};
-use arrow::error::ArrowError;
 use serde::{Deserialize, Serialize};
 use skep_core::storage::FileReader;
 use skep_core::{Field, Form};
 use skep_orc::{BATCH_ROWS, ColumnReader, Predicate, Stripe, Tail};
 
 use super::Table;
+use super::filter::{Condition, RowFilter, Stage};
 use super::mask::Mask;
 use super::split::{Ids, Split};
 use crate::error::{Error, Result};
@@ -31,32 +31,6 @@ pub enum Output {
     Column(usize, Form),
     /// `ROW__ID`, of [`row_id_type`].
     RowId,
-}
-
-type Test = dyn Fn(&RecordBatch) -> Result<BooleanArray, ArrowError> + Send + Sync;
-
-/// An exact condition that a scan applies before it decodes the columns that the condition does not need.
-#[derive(Clone)]
-pub struct RowFilter {
-    inputs: Vec<Output>,
-    test: Arc<Test>,
-}
-
-impl RowFilter {
-    /// Keeps the rows for which `test` gives true. It is given batches of `inputs`, which need not be among
-    /// the scan's outputs, and sees only live rows. Its error comes back as [`Error::Arrow`].
-    pub fn new(
-        inputs: Vec<Output>,
-        test: impl Fn(&RecordBatch) -> Result<BooleanArray, ArrowError> + Send + Sync + 'static,
-    ) -> Self {
-        Self { inputs, test: Arc::new(test) }
-    }
-}
-
-impl fmt::Debug for RowFilter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RowFilter").field("inputs", &self.inputs).finish_non_exhaustive()
-    }
 }
 
 /// What to get from splits.
@@ -109,11 +83,10 @@ impl Table {
         read: &Read,
     ) -> Result<SplitReader> {
         let schema = self.schema(&read.outputs)?;
-        let filter = read
-            .filter
-            .clone()
-            .map(|filter| self.schema(&filter.inputs).map(|schema| (filter, schema)))
-            .transpose()?;
+        let conditions = read.filter.iter().flat_map(|filter| &filter.0);
+        let stage =
+            |condition: &Condition| Ok(Stage::new(condition.clone(), self.schema(&condition.inputs)?));
+        let stages = conditions.clone().map(stage).collect::<Result<_>>()?;
         let tail = match &split.tail {
             Some(tail) => tail.clone(),
             None => Arc::new(Tail::read(&file, Some(split.length))?),
@@ -121,7 +94,7 @@ impl Table {
         let stripe = Stripe::open(file, tail.clone(), split.stripe, read.dropped_digits.clone())?;
         let columns = self.project(&tail, split.shape);
         let mut readers: Vec<(Output, Option<ColumnReader>)> = Vec::new();
-        for output in read.outputs.iter().chain(read.filter.iter().flat_map(|filter| &filter.inputs)) {
+        for output in read.outputs.iter().chain(conditions.flat_map(|condition| &condition.inputs)) {
             let reader = match *output {
                 _ if readers.iter().any(|(known, _)| known == output) => continue,
                 Output::Column(index, form) => {
@@ -139,10 +112,10 @@ impl Table {
             predicate => stripe.select(predicate, &columns)?.into(),
         };
         let decoding = Decoding {
-            mask: Mask::new(split, &tail, &stripe),
+            columns: Columns { mask: Mask::new(split, &tail, &stripe), readers },
             outputs: read.outputs.clone(),
-            readers,
-            filter,
+            stages,
+            tests_dead_rows: true,
         };
         Ok(SplitReader { schema, runs, decoding: Some(decoding) })
     }
@@ -158,11 +131,17 @@ pub struct SplitReader {
 }
 
 struct Decoding {
-    mask: Mask,
+    columns: Columns,
     outputs: Vec<Output>,
+    stages: Vec<Stage>,
+    /// Testing a whole batch costs less than gathering its live rows first. That ends if a test fails.
+    tests_dead_rows: bool,
+}
+
+struct Columns {
+    mask: Mask,
     /// One for each distinct output and input. Row ids come from the mask.
     readers: Vec<(Output, Option<ColumnReader>)>,
-    filter: Option<(RowFilter, SchemaRef)>,
 }
 
 /// Some rows of a batch, and the columns decoded for them so far.
@@ -175,6 +154,31 @@ struct Chosen {
 impl Chosen {
     fn len(&self) -> usize {
         self.pick.as_ref().map_or((self.rows.end - self.rows.start) as usize, Vec::len)
+    }
+
+    /// Keeps the rows that `kept` marks, and of the columns decoded so far those still `needed`.
+    fn narrow(&mut self, kept: BooleanBuffer, needed: impl Fn(&Output) -> bool) -> Result<()> {
+        let count = kept.count_set_bits();
+        if count == kept.len() {
+            return Ok(());
+        }
+        let mut pick = Vec::with_capacity(count);
+        if count * 8 > kept.len() * 7 {
+            kept.set_slices().for_each(|(start, end)| pick.extend(start as u32..end as u32));
+        } else {
+            pick.extend(kept.set_indices_u32());
+        }
+        if let Some(earlier) = &self.pick {
+            pick.iter_mut().for_each(|index| *index = earlier[*index as usize]);
+        }
+        self.pick = Some(pick);
+        self.trim();
+        self.decoded.retain(|(output, _)| needed(output));
+        let kept = BooleanArray::new(kept, None);
+        for (_, array) in &mut self.decoded {
+            *array = filter(array, &kept)?;
+        }
+        Ok(())
     }
 
     /// Shrinks `rows` to just what is picked, so that columns can seek to it and stop after it.
@@ -190,38 +194,46 @@ impl Chosen {
 
 impl Decoding {
     fn batch(&mut self, rows: Range<u64>, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
-        let mut chosen = Chosen { pick: self.mask.live(rows.clone())?, rows, decoded: Vec::new() };
-        if chosen.len() > 0 {
-            self.apply_filter(&mut chosen)?;
+        let mut live = self.columns.mask.live(rows.clone())?;
+        let mut chosen = Chosen { pick: None, rows, decoded: Vec::new() };
+        for index in 0..self.stages.len() {
+            let (stage, later) = self.stages[index..].split_first_mut().expect("the index is in range");
+            if !stage.is_active() {
+                continue;
+            }
+            let needed = |output: &Output| {
+                self.outputs.contains(output)
+                    || later.iter().any(|stage| stage.is_active() && stage.condition.inputs.contains(output))
+            };
+            if let Some(live) = live.take() {
+                if self.tests_dead_rows && live.count_set_bits() * 4 >= live.len() {
+                    if let Ok(passed) = self.columns.test(stage, &mut chosen) {
+                        chosen.narrow(&passed & &live, needed)?;
+                        continue;
+                    }
+                    self.tests_dead_rows = false;
+                }
+                chosen.narrow(live, |_| true)?;
+            }
+            if chosen.len() == 0 {
+                return Ok(None);
+            }
+            let passed = self.columns.test(stage, &mut chosen)?;
+            chosen.narrow(passed, needed)?;
+        }
+        if let Some(live) = live {
+            chosen.narrow(live, |_| true)?;
         }
         if chosen.len() == 0 {
             return Ok(None);
         }
-        chosen.trim();
-        self.assemble(&self.outputs.clone(), schema, &mut chosen).map(Some)
+        self.columns.assemble(&self.outputs, schema, &mut chosen).map(Some)
     }
+}
 
-    fn apply_filter(&mut self, chosen: &mut Chosen) -> Result<()> {
-        let Some((RowFilter { inputs, test }, schema)) = self.filter.clone() else { return Ok(()) };
-        let mut passed = test(&self.assemble(&inputs, &schema, chosen)?)?;
-        if passed.len() != chosen.len() {
-            return Err(
-                ArrowError::ComputeError("a row filter must give one value for each row".to_owned()).into()
-            );
-        }
-        if arrow::array::Array::null_count(&passed) > 0 {
-            passed = prep_null_mask_filter(&passed);
-        }
-        if passed.true_count() == chosen.len() {
-            return Ok(());
-        }
-        let offset = |index: usize| chosen.pick.as_ref().map_or(index as u32, |pick| pick[index]);
-        chosen.pick = Some(passed.values().set_indices().map(offset).collect());
-        chosen.decoded.retain(|(output, _)| self.outputs.contains(output));
-        for (_, array) in &mut chosen.decoded {
-            *array = filter(array, &passed)?;
-        }
-        Ok(())
+impl Columns {
+    fn test(&mut self, stage: &mut Stage, chosen: &mut Chosen) -> Result<BooleanBuffer> {
+        stage.test(&self.assemble(&stage.condition.inputs, &stage.schema, chosen)?)
     }
 
     fn assemble(

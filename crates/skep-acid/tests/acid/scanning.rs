@@ -1,6 +1,7 @@
 //! Pruning, filtering, schema changes and lists of changes.
 
 use arrow::array::BooleanArray;
+use arrow::error::ArrowError;
 
 use super::*;
 
@@ -28,16 +29,18 @@ fn a_lookup_returns_one_row_group_with_its_deletes_applied() {
 }
 
 #[test]
-fn a_row_filter_sees_live_rows_and_keeps_those_that_pass() {
+fn a_row_filter_keeps_the_live_rows_that_pass_and_cannot_fail_on_others() {
     let partition = thinned();
     for compacted in [false, true] {
         if compacted {
             partition.compact(CompactionKind::Major, &Snapshot::all()).unwrap();
         }
-        for modulus in [1, 3, 5000] {
+        for (modulus, fussy) in [(1, true), (3, true), (5000, true), (1, false), (2, false), (5000, false)] {
             let filter = RowFilter::new(vec![Output::Column(0, Form::Micros)], move |batch| {
                 let ids = batch.column(0).as_primitive::<Int32Type>().values();
-                assert!(ids.iter().all(|id| id % 10 != 0));
+                if fussy && ids.iter().any(|id| id % 10 == 0) {
+                    return Err(ArrowError::DivideByZero);
+                }
                 Ok(ids
                     .iter()
                     .map(|id| (id % modulus == 1 % modulus).then_some(true))
@@ -50,6 +53,34 @@ fn a_row_filter_sees_live_rows_and_keeps_those_that_pass() {
             );
         }
     }
+}
+
+fn on_ids(test: fn(i32) -> bool) -> RowFilter {
+    RowFilter::new(vec![Output::Column(0, Form::Micros)], move |batch| {
+        Ok(BooleanArray::from_unary(batch.column(0).as_primitive::<Int32Type>(), test))
+    })
+}
+
+#[test]
+fn conditions_narrow_the_rows_in_turn() {
+    let partition = thinned();
+    let filter =
+        on_ids(|id| id % 97 != 0).then(on_ids(|id| id % 10_000 > 7000)).then(on_ids(|id| id % 3 == 0));
+    let mut expected = partition.scan(&Snapshot::all());
+    expected.retain(|(_, id)| id % 97 != 0 && id % 10_000 > 7000 && id % 3 == 0);
+    assert!(partition.read(&partition.plan(&Snapshot::all()).unwrap().splits, Some(filter)) == expected);
+}
+
+#[test]
+fn a_hint_is_given_up_only_if_most_rows_pass_it() {
+    let partition = Partition::new();
+    partition.write(partition.spec(1, 0), 0..30_000, &[]);
+    let splits = partition.plan(&Snapshot::all()).unwrap().splits;
+    let kept = |test| partition.read(&splits, Some(on_ids(test).as_hint())).len();
+    assert_eq!(kept(|id| id % 4 == 0), 7500);
+    // It is tried on two batches.
+    assert_eq!(kept(|id| id % 4 != 0), 30_000 - 2 * 8192 / 4);
+    assert_eq!(partition.table.integer_ranges(&splits[0])[..2], [Some((0, 29_999)), None]);
 }
 
 #[test]

@@ -41,6 +41,26 @@ impl IntDecoder {
         Ok(&self.values[self.taken - count..self.taken])
     }
 
+    /// Passes over as many of the next `count` values as are `value` and can be told so without decoding
+    /// a run, and returns how many that was.
+    pub fn skip_repeats(&mut self, value: u8, count: usize) -> Decoded<usize> {
+        let decoded = self.values[self.taken..self.filled].iter().take(count);
+        let mut skipped = decoded.take_while(|found| **found == i64::from(value)).count();
+        self.taken += skipped;
+        while self.taken == self.filled && self.version_2 && self.sign == Sign::Signed && value < 64 {
+            self.input.want(4)?;
+            // A run of equal steps: its length, a first value of one byte, and a step of zero.
+            let [header @ (0xc0 | 0xc1), low, first, 0, ..] = *self.input.padded() else { break };
+            let length = (usize::from(header & 1) << 8 | usize::from(low)) + 1;
+            if self.input.available() < 4 || first != value * 2 || skipped + length > count {
+                break;
+            }
+            self.input.advance(4);
+            skipped += length;
+        }
+        Ok(skipped)
+    }
+
     pub fn seek(&mut self, positions: &mut Positions) -> Decoded<()> {
         self.input.seek(positions)?;
         self.taken = self.filled;

@@ -4,6 +4,9 @@ use super::Input;
 use crate::error::{Decoded, corrupt};
 
 const CONTINUES: u64 = 0x8080_8080_8080_8080;
+/// The ends of the values in a block where all are of one length.
+const ONE_BYTE_EACH: u64 = u64::MAX;
+const TWO_BYTES_EACH: u64 = 0xaaaa_aaaa_aaaa_aaaa;
 
 pub fn zigzag(value: i64) -> u64 {
     (value << 1 ^ value >> 63) as u64
@@ -81,56 +84,118 @@ pub fn get_all(input: &mut Input, count: usize, out: &mut Vec<i128>) -> Decoded<
     Ok(())
 }
 
-/// Passes over `count` values.
-pub fn skip(input: &mut Input, mut count: usize) -> Decoded<()> {
-    while count > 0 {
-        // A value takes at least one byte, so these cannot reach past the last one.
-        let bytes = input.take(count.min(input.available()).clamp(1, 255))?;
-        count -= usize::from(bytes.iter().map(|byte| u8::from(*byte < 0x80)).sum::<u8>());
+/// Passes over `count` signed values, and appends those at the ascending offsets `pick` to `out`.
+pub fn get_picked(input: &mut Input, count: usize, mut pick: &[u32], out: &mut Vec<i128>) -> Decoded<()> {
+    let mut done = 0;
+    while done < count {
+        let (padded, mut used) = (input.padded(), 0);
+        while used + 64 <= input.available() {
+            let block = padded[used..].first_chunk().expect("padding follows");
+            let ends = ends_in(block);
+            let next_done = done + ends.count_ones() as usize;
+            if next_done > count || longer_than_eight(ends) {
+                break;
+            }
+            let (mut starts, mut passed) = (ends << 1 | 1, done);
+            while let Some(offset) = pick.first().map(|at| *at as usize).filter(|at| *at < next_done) {
+                let start = match ends {
+                    ONE_BYTE_EACH => offset - done,
+                    TWO_BYTES_EACH => (offset - done) * 2,
+                    _ => {
+                        (passed..offset).for_each(|_| starts &= starts - 1);
+                        passed = offset;
+                        starts.trailing_zeros() as usize
+                    }
+                };
+                out.push(of_eight_bytes(bytes_at(block, start)));
+                pick = &pick[1..];
+            }
+            (done, used) = (next_done, used + 64 - ends.leading_zeros() as usize);
+        }
+        input.advance(used);
+        if done < count {
+            let value = get_signed(input)?;
+            if pick.first() == Some(&(done as u32)) {
+                out.push(value);
+                pick = &pick[1..];
+            }
+            done += 1;
+        }
     }
     Ok(())
+}
+
+/// A bit for each of the first 64 bytes, set where a value ends.
+#[inline]
+fn ends_in(block: &[u8; 72]) -> u64 {
+    let mut ends = 0;
+    for (index, word) in block[..64].as_chunks::<8>().0.iter().enumerate() {
+        let last_bytes = !u64::from_le_bytes(*word) & CONTINUES;
+        ends |= last_bytes.wrapping_mul(0x0002_0408_1020_4081) >> 56 << (index * 8);
+    }
+    ends
+}
+
+/// A bit for each byte from which four in a row do not end a value.
+#[inline]
+fn four_more(ends: u64) -> u64 {
+    let two_more = !ends & !ends >> 1;
+    two_more & two_more >> 2
+}
+
+#[inline]
+fn longer_than_eight(ends: u64) -> bool {
+    four_more(ends) & four_more(ends) >> 4 != 0
+}
+
+/// The bytes, at most eight, of the value at `start`.
+#[inline]
+fn bytes_at(block: &[u8; 72], start: usize) -> u64 {
+    let word = u64::from_le_bytes(*block[start & 63..].first_chunk().expect("eight bytes follow"));
+    let last_bytes = !word & CONTINUES;
+    word & (last_bytes ^ last_bytes.wrapping_sub(1))
+}
+
+#[inline]
+fn of_eight_bytes(word: u64) -> i128 {
+    let word = word & 0x007f_007f_007f_007f | (word & 0x7f00_7f00_7f00_7f00) >> 1;
+    let word = word & 0x0000_3fff_0000_3fff | (word & 0x3fff_0000_3fff_0000) >> 2;
+    i128::from(unzigzag(word & 0x0fff_ffff | word >> 32 << 28))
 }
 
 /// Decodes up to `most` values that end in the first 64 bytes, and returns the bytes used: none if some
 /// value is longer than 8. Finding every end first lets the values decode independently of each other.
 #[inline]
 fn get_block(block: &[u8; 72], most: usize, out: &mut Vec<i128>) -> usize {
-    let mut ends = 0;
-    for (index, word) in block[..64].as_chunks::<8>().0.iter().enumerate() {
-        let last_bytes = !u64::from_le_bytes(*word) & CONTINUES;
-        ends |= last_bytes.wrapping_mul(0x0002_0408_1020_4081) >> 56 << (index * 8);
-    }
+    let mut ends = ends_in(block);
     let count = most.min(ends.count_ones() as usize);
-    if ends == u64::MAX {
+    if ends == ONE_BYTE_EACH {
         out.extend(block[..count].iter().map(|byte| i128::from(unzigzag((*byte).into()))));
         return count;
-    }
-    let two_more = !ends & !ends >> 1;
-    let four_more = two_more & two_more >> 2;
-    if four_more & four_more >> 4 != 0 {
+    } else if ends == TWO_BYTES_EACH {
+        let pairs = block.as_chunks::<2>().0[..count].iter();
+        out.extend(
+            pairs.map(|[low, high]| i128::from(unzigzag(u64::from(low & 0x7f) | u64::from(*high) << 7))),
+        );
+        return count * 2;
+    } else if longer_than_eight(ends) {
         return 0;
     }
-    let mut start = 0;
+    let (all_short, mut start) = (four_more(ends) == 0, 0);
     let mut next = || {
-        let word = u64::from_le_bytes(*block[start & 63..].first_chunk().expect("eight bytes follow"));
+        let word = bytes_at(block, start);
         start = ends.trailing_zeros() as usize + 1;
         ends &= ends - 1;
-        let last_bytes = !word & CONTINUES;
-        word & (last_bytes ^ last_bytes.wrapping_sub(1))
+        word
     };
-    if four_more == 0 {
+    if all_short {
         out.extend((0..count).map(|_| {
             let word = next() as u32;
             let word = word & 0x007f_007f | (word & 0x7f00_7f00) >> 1;
             i128::from(unzigzag((word & 0x3fff | word >> 16 << 14).into()))
         }));
     } else {
-        out.extend((0..count).map(|_| {
-            let word = next();
-            let word = word & 0x007f_007f_007f_007f | (word & 0x7f00_7f00_7f00_7f00) >> 1;
-            let word = word & 0x0000_3fff_0000_3fff | (word & 0x3fff_0000_3fff_0000) >> 2;
-            i128::from(unzigzag(word & 0x0fff_ffff | word >> 32 << 28))
-        }));
+        out.extend((0..count).map(|_| of_eight_bytes(next())));
     }
     start
 }

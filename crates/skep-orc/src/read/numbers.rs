@@ -129,14 +129,9 @@ struct Decimals {
 
 impl Decimals {
     fn kept_digits(&mut self, selection: &Selection) -> Decoded<Vec<i128>> {
-        if let Some(pick) = selection.pick.as_ref().filter(|pick| pick.len() * 16 < selection.stored) {
-            let (mut kept, mut next) = (Vec::with_capacity(pick.len()), 0);
-            for &offset in pick.iter() {
-                varint::skip(&mut self.digits, offset as usize - next)?;
-                kept.push(varint::get_signed(&mut self.digits)?);
-                next = offset as usize + 1;
-            }
-            varint::skip(&mut self.digits, selection.stored - next)?;
+        if let Some(pick) = selection.pick.as_ref().filter(|pick| pick.len() * 3 < selection.stored) {
+            let mut kept = Vec::with_capacity(pick.len());
+            varint::get_picked(&mut self.digits, selection.stored, pick, &mut kept)?;
             return Ok(kept);
         }
         let mut values = Vec::with_capacity(selection.stored.min(1 << 16));
@@ -152,10 +147,12 @@ impl Decimals {
 impl Values for Decimals {
     fn read(&mut self, _: &Stripe, selection: Selection) -> Decoded<ArrayRef> {
         let mut values = self.kept_digits(&selection)?;
-        let (scales, wanted) = (self.scales.take(selection.stored)?, i64::from(self.scale));
+        let usual = self.scales.skip_repeats(self.scale, selection.stored)?;
+        let (scales, wanted) = (self.scales.take(selection.stored - usual)?, i64::from(self.scale));
         if self.narrowed || scales.iter().fold(0, |differs, scale| differs | scale ^ wanted) != 0 {
             let limit = POWERS_OF_TEN[usize::from(self.precision)].unsigned_abs();
-            for (value, scale) in values.iter_mut().zip(selection.keep(scales, |scale| scale)) {
+            let scales = [&vec![wanted; usual], scales].concat();
+            for (value, scale) in values.iter_mut().zip(selection.keep(&scales, |scale| scale)) {
                 let rescaled =
                     rescale(*value, wanted.saturating_sub(scale)).filter(|v| v.unsigned_abs() < limit);
                 *value = rescaled

@@ -41,6 +41,33 @@ fn long_columns_round_trip() {
 }
 
 #[test]
+fn decimals_of_every_stored_length_can_be_picked() {
+    let (fields, rng) = (generate::named(vec![HiveType::Decimal(38, 2)]), &mut StdRng::seed_from_u64(1));
+    // The first two take one byte each and two bytes each.
+    for sizes in [0..64, 65..8192, 0..1 << 24, 0..1 << 54, 0..1 << 56, 0..1 << 100] {
+        let values =
+            (0..25_000).map(|_| rng.random_range::<i128, _>(sizes.clone()) * [1, -1].choose(rng).unwrap());
+        let written = Decimal128Array::from_iter_values(values).with_precision_and_scale(38, 2).unwrap();
+        let batch = RecordBatch::try_from_iter([("c0", Arc::new(written.clone()) as ArrayRef)]).unwrap();
+        let file =
+            TestFile::holding(&fields, &batch, WriterOptions { block_size: 5000, ..Default::default() });
+        let (file, tail) = file.open().unwrap();
+        let stripe = Stripe::open(file, tail.clone(), 0, Arc::default()).unwrap();
+        let column = tail.project(&[], &fields, Matching::Position, Form::Micros).remove(0);
+        let mut reader = ColumnReader::new(&stripe, column);
+        for (start, chance) in (0..25_000).step_by(5000).zip([0.01, 0.3, 0.0, 1.0, 0.1]) {
+            let pick: Vec<u32> = (0..5000).filter(|_| rng.random_bool(chance)).collect();
+            let wanted = Vec::from_iter(pick.iter().map(|offset| written.value(start + *offset as usize)));
+            let read = reader.read(start as u64..start as u64 + 5000, Some(&pick)).unwrap();
+            assert!(
+                read.as_primitive::<arrow::datatypes::Decimal128Type>().values()[..] == wanted,
+                "{sizes:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn any_rows_can_be_picked_after_any_jump() {
     let fields = generate::every_type();
     for seed in 0..12 {

@@ -7,10 +7,10 @@ use arrow::array::RecordBatch;
 use arrow::compute::BatchCoalescer;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
-use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
@@ -18,12 +18,13 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
+use parking_lot::Mutex;
+use skep_acid::RowFilter;
 use skep_orc::BATCH_ROWS;
 
+use super::estimate::Estimate;
+use super::piece::Content;
 use super::{Piece, Reader};
-
-/// The share of rows that a filter is taken to keep, as DataFusion does when it knows no better.
-const SELECTIVITY: f64 = 0.2;
 
 #[derive(Debug)]
 pub(super) struct ScanExec {
@@ -31,6 +32,9 @@ pub(super) struct ScanExec {
     reader: Arc<Reader>,
     /// The pieces of each stream.
     streams: Vec<Vec<Piece>>,
+    estimate: Estimate,
+    /// Conditions that joins fill in as they run, the nearest join's last.
+    hints: Mutex<Vec<(Arc<dyn PhysicalExpr>, RowFilter)>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -75,7 +79,13 @@ fn coalesced(
 }
 
 impl ScanExec {
-    pub fn new(name: String, reader: Arc<Reader>, pieces: &[Piece], threads: usize) -> Self {
+    pub fn new(
+        name: String,
+        reader: Arc<Reader>,
+        filters: &[Expr],
+        pieces: &[Piece],
+        threads: usize,
+    ) -> Self {
         let streams = spread(pieces, threads);
         let (equivalences, partitioning) = (
             EquivalenceProperties::new(reader.schema.clone()),
@@ -87,7 +97,26 @@ impl ScanExec {
             EmissionType::Incremental,
             Boundedness::Bounded,
         ));
-        Self { name, reader, streams, properties, metrics: ExecutionPlanMetricsSet::new() }
+        let estimate = Estimate::new(&reader, filters, pieces);
+        Self {
+            name,
+            reader,
+            streams,
+            estimate,
+            hints: Mutex::default(),
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+
+    /// Lets the scan leave out the rows that fail `filter`, whose children stand for its columns `keys`.
+    pub fn add_hint(&self, filter: Arc<dyn PhysicalExpr>, keys: &[usize]) -> Result<()> {
+        // Only a stripe is decoded a column at a time.
+        if self.streams.iter().flatten().any(|piece| matches!(piece.content, Content::Stripe(_))) {
+            let hint = self.reader.hint(filter.clone(), keys)?;
+            self.hints.lock().extend(hint.map(|hint| (filter, hint)));
+        }
+        Ok(())
     }
 }
 
@@ -104,7 +133,11 @@ impl DisplayAs for ScanExec {
             files.len(),
             pieces.count()
         )?;
-        self.reader.filter.iter().try_for_each(|(test, _)| write!(f, ", filter={}", test.0))
+        self.reader.filter.iter().try_for_each(|(test, _)| write!(f, ", filter={}", test.0))?;
+        match self.hints.lock().len() {
+            0 => Ok(()),
+            hints => write!(f, ", join_filters={hints}"),
+        }
     }
 }
 
@@ -125,7 +158,10 @@ impl ExecutionPlan for ScanExec {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        self.reader.filter.as_ref().map_or(Ok(TreeNodeRecursion::Continue), |(test, _)| visit(&test.0))
+        let filter = self.reader.filter.iter().map(|(test, _)| &test.0);
+        // A join fills its filter in only if it finds it here.
+        let hints = Vec::from_iter(self.hints.lock().iter().map(|(hint, _)| hint.clone()));
+        filter.chain(&hints).apply_until_stop(visit)
     }
 
     fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
@@ -134,8 +170,8 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, stream: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (schema, metrics) = (self.reader.schema.clone(), BaselineMetrics::new(&self.metrics, stream));
-        let mut batches =
-            coalesced(schema.clone(), self.reader.clone().read_all(self.streams[stream].clone()));
+        let reader = self.reader.with_hints(self.hints.lock().iter().rev().map(|(_, hint)| hint.clone()));
+        let mut batches = coalesced(schema.clone(), reader.read_all(self.streams[stream].clone()));
         let measured = std::iter::from_fn(move || {
             let _timer = metrics.elapsed_compute().timer();
             Some(
@@ -152,29 +188,12 @@ impl ExecutionPlan for ScanExec {
         Some(self.metrics.clone_inner())
     }
 
-    /// An exact count answers `count(*)` with no reading.
     fn statistics_from_inputs(
         &self,
         _: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
         let streams = args.partition().map_or(&self.streams[..], |stream| &self.streams[stream..=stream]);
-        let rows = streams.iter().flatten().map(|piece| piece.rows as usize).sum::<usize>();
-        let count = match self.reader.filter {
-            Some(_) => Precision::Inexact((rows as f64 * SELECTIVITY).ceil() as usize),
-            None if streams.iter().flatten().all(|piece| piece.exact) => Precision::Exact(rows),
-            None => Precision::Inexact(rows),
-        };
-        let width: usize = self
-            .reader
-            .schema
-            .fields()
-            .iter()
-            .map(|field| field.data_type().primitive_width().unwrap_or(32))
-            .sum();
-        let bytes = count.to_inexact().map(|rows| rows.saturating_mul(width));
-        Ok(Arc::new(
-            Statistics::new_unknown(&self.reader.schema).with_num_rows(count).with_total_byte_size(bytes),
-        ))
+        Ok(Arc::new(self.estimate.of(&self.reader.schema, streams.iter().flatten())))
     }
 }

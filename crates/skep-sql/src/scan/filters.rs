@@ -1,6 +1,6 @@
 //! What a scan makes of its filters: partitions to skip, and stripes, row groups and buckets to skip.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
@@ -176,6 +176,29 @@ impl<'a> Filters<'a> {
         .ok()?;
         Some(hashes.into_iter().map(|hash| bucketing.bucket(hash)).collect())
     }
+}
+
+/// `filters` in the order to apply them: those that compare one column with constants, by column and the
+/// cheapest to decode first, and then the rest together.
+pub(super) fn in_stages(shape: &Shape, filters: &[Expr]) -> Vec<Vec<Expr>> {
+    let rank = |filter: &Expr| {
+        use Expr::*;
+        let is_other = |expr: &Expr| {
+            Ok(!matches!(
+                expr,
+                Column(_) | Literal(..) | BinaryExpr(_) | InList(_) | IsNull(_) | IsNotNull(_) | Not(_)
+            ))
+        };
+        let columns = Vec::from_iter(filter.column_refs());
+        let ([column], Ok(false)) = (&columns[..], filter.exists(is_other)) else { return None };
+        let index = shape.schema.index_of(&column.name).ok()?;
+        Some((shape.schema.field(index).data_type().primitive_width().unwrap_or(32), index))
+    };
+    let mut stages: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for filter in filters {
+        stages.entry(rank(filter).unwrap_or((usize::MAX, 0))).or_default().push(filter.clone());
+    }
+    stages.into_values().collect()
 }
 
 /// The values that `filter` allows the column `name`, if it lists them.

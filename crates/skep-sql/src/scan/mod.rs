@@ -7,9 +7,11 @@
 //! Invariant: a filter that a provider accepts is applied exactly, whatever the format.
 
 mod changes;
+mod estimate;
 mod exec;
 mod files;
 mod filters;
+mod join_keys;
 mod piece;
 mod provider;
 mod reader;
@@ -17,7 +19,9 @@ mod resolve;
 mod shape;
 mod tables;
 
+pub(crate) use estimate::row_bytes;
 pub(crate) use files::{FileKind, open_files};
+pub(crate) use join_keys::connect_joins;
 pub(crate) use piece::{Finder, POSITIONAL, Piece, matching};
 pub(crate) use provider::{Origin, Provider, TableScan};
 pub(crate) use reader::Reader;

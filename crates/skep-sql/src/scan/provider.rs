@@ -81,13 +81,15 @@ impl TableProvider for Provider {
             return Err(Error::Bug("a scan was planned before its files were found".into()).into());
         };
         let projection = projection.cloned().unwrap_or_else(|| (0..self.shape.slots.len()).collect());
-        let reader = Reader::new(
-            &self.runner,
-            &self.shape,
-            &projection,
-            &Filters::new(&self.shape, filters).on_stored,
-        )?;
-        Ok(Arc::new(ScanExec::new(name.clone(), reader, pieces, state.config().target_partitions())))
+        let filters = Filters::new(&self.shape, filters).on_stored;
+        let reader = Reader::new(&self.runner, &self.shape, &projection, &filters)?;
+        Ok(Arc::new(ScanExec::new(
+            name.clone(),
+            reader,
+            &filters,
+            pieces,
+            state.config().target_partitions(),
+        )))
     }
 }
 

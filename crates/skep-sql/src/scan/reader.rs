@@ -7,10 +7,12 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
 use skep_acid::{Output, Read, RowFilter};
 use skep_formats::Reading;
 
-use super::filters::Test;
+use super::filters::{Test, in_stages};
 use super::piece::{Content, Piece};
 use super::shape::{Shape, Slot};
 use crate::runner::Runner;
@@ -19,16 +21,32 @@ use crate::{Error, Result, paths};
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// A projection and a filter, ready for any piece of one shape.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Reader {
     pub runner: Runner,
-    shape: Arc<Shape>,
+    pub(super) shape: Arc<Shape>,
     pub schema: SchemaRef,
-    slots: Vec<Slot>,
+    pub(super) slots: Vec<Slot>,
     /// The stored ones among `slots`.
     outputs: Vec<Output>,
     /// The filter, and the columns that it takes.
     pub(super) filter: Option<(Test, Vec<Output>)>,
+    /// The same filter in the stages that a stripe's reader takes, followed by any hints.
+    stages: Option<RowFilter>,
+}
+
+/// `filters` as one test, with the columns that it takes.
+fn compile(shape: &Shape, filters: &[Expr]) -> Result<Option<(Test, Vec<Output>)>> {
+    let used = filters.iter().flat_map(Expr::column_refs).map(|column| shape.schema.index_of(&column.name));
+    let mut tested = used.collect::<Result<Vec<_>, _>>()?;
+    tested.sort_unstable();
+    tested.dedup();
+    let test = Test::new(filters, shape.schema.project(&tested)?)?;
+    Ok(test.map(|test| (test, stored(tested.iter().map(|index| shape.slots[*index])))))
+}
+
+fn row_filter((test, inputs): (Test, Vec<Output>)) -> RowFilter {
+    RowFilter::new(inputs, move |batch| Ok(test.on(batch)?))
 }
 
 fn stored(slots: impl IntoIterator<Item = Slot>) -> Vec<Output> {
@@ -46,12 +64,8 @@ impl Reader {
         projection: &[usize],
         filters: &[Expr],
     ) -> Result<Arc<Self>> {
-        let used =
-            filters.iter().flat_map(Expr::column_refs).map(|column| shape.schema.index_of(&column.name));
-        let mut tested = used.collect::<Result<Vec<_>, _>>()?;
-        tested.sort_unstable();
-        tested.dedup();
-        let test = Test::new(filters, shape.schema.project(&tested)?)?;
+        let stages = in_stages(shape, filters).into_iter().map(|stage| compile(shape, &stage));
+        let stages = stages.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(row_filter);
         let slots: Vec<_> = projection.iter().map(|index| shape.slots[*index]).collect();
         Ok(Arc::new(Self {
             runner: runner.clone(),
@@ -59,8 +73,27 @@ impl Reader {
             schema: Arc::new(shape.schema.project(projection)?),
             outputs: stored(slots.iter().copied()),
             slots,
-            filter: test.map(|test| (test, stored(tested.iter().map(|index| shape.slots[*index])))),
+            filter: compile(shape, filters)?,
+            stages: stages.reduce(RowFilter::then),
         }))
+    }
+
+    /// `filter`, whose children stand for the reader's columns `keys`, as a hint, if those are all stored.
+    pub(super) fn hint(&self, filter: Arc<dyn PhysicalExpr>, keys: &[usize]) -> Result<Option<RowFilter>> {
+        let inputs = stored(keys.iter().map(|key| self.slots[*key]));
+        if inputs.len() < keys.len() {
+            return Ok(None);
+        }
+        let column =
+            |(place, key): (usize, &usize)| Arc::new(Column::new(self.schema.field(*key).name(), place)) as _;
+        let test = Test(filter.with_new_children(keys.iter().enumerate().map(column).collect())?);
+        Ok(Some(row_filter((test, inputs)).as_hint()))
+    }
+
+    /// The same reader, free to leave out the rows that fail any of `hints`.
+    pub(super) fn with_hints(&self, hints: impl Iterator<Item = RowFilter>) -> Arc<Self> {
+        let stages = self.stages.clone().into_iter().chain(hints).reduce(RowFilter::then);
+        Arc::new(Self { stages, ..self.clone() })
     }
 
     /// The batches of `pieces`, one after another.
@@ -113,13 +146,9 @@ impl Reader {
         };
         let batches = match &piece.content {
             Content::Stripe(split) => {
-                let filter = self
-                    .filter
-                    .clone()
-                    .map(|(test, inputs)| RowFilter::new(inputs, move |batch| Ok(test.on(batch)?)));
                 let read = Read {
                     outputs: self.outputs.clone(),
-                    filter,
+                    filter: self.stages.clone(),
                     dropped_digits: self.runner.dropped_digits.clone(),
                 };
                 let table = skep_acid::Table::new(storage.clone(), self.shape.stored.as_slice());

@@ -5,6 +5,7 @@ mod damage;
 mod examples;
 mod files;
 mod history;
+mod joins;
 mod model;
 mod parsing;
 mod partitions;
