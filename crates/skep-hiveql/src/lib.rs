@@ -8,10 +8,12 @@ pub mod ast;
 mod error;
 mod lexer;
 mod parser;
+mod quote;
 mod script;
 
 pub use error::{Position, SyntaxError};
 pub use parser::{
     MAX_DEPTH, parse_expr, parse_query, parse_sort_keys, parse_statement, parse_statement_at, parse_type,
 };
+pub use quote::{quoted_name, quoted_text};
 pub use script::{is_blank, statement_end};

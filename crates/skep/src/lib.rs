@@ -22,6 +22,8 @@
 //!
 //! Calls block. From asynchronous code, make them on a thread that may.
 
+#[cfg(feature = "datafusion-55")]
+mod catalog;
 mod connection;
 mod error;
 mod rows;
@@ -30,6 +32,9 @@ mod warehouse;
 /// The Arrow that results are made of.
 pub use arrow;
 pub use connection::{Canceller, Connection};
+/// The DataFusion that [`Warehouse::datafusion_catalog`] is for.
+#[cfg(feature = "datafusion-55")]
+pub use datafusion;
 pub use error::{Error, ErrorKind, Result};
 pub use rows::Rows;
 pub use warehouse::{Options, Warehouse};

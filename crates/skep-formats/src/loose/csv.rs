@@ -163,11 +163,26 @@ impl CsvLayout {
             if name.is_empty() || columns.iter().any(|(field, ..)| field.name == name) {
                 name = format!("{name}_c{index}");
             }
-            if let Some(cell) = guess.doubt() {
-                let example = || format!("{}, column {name}: {cell:?}", file.path().display());
-                remarks.add("columns could be read two ways and stay text; convert them with unix_timestamp or replace", example);
-            }
             let (spelling, ty) = guess.outcome();
+            let remark = |kind, cell: &str| {
+                remarks.add(kind, || format!("{}, column {name}: {cell:?}", file.path().display()))
+            };
+            let seen = sample.records[preamble..]
+                .iter()
+                .filter_map(|record| record.get(index))
+                .filter(|cell| !cell.is_empty());
+            if let Some(cell) = guess.doubt() {
+                remark(
+                    "columns could be read two ways and stay text; convert them with unix_timestamp or replace",
+                    cell,
+                );
+            } else if let Some(cell) = &guess.stray
+                && 2 * seen.clone().filter(|cell| is_value(cell)).count() > seen.count()
+            {
+                remark("columns have text among their numbers or dates, and so stay text", cell);
+            } else if let Some(cell) = guess.null_word.as_ref().filter(|_| ty != HiveType::String) {
+                remark("columns have a word for a missing value, which is read as NULL", cell);
+            }
             columns.push((Field::new(name, ty), index, spelling));
         }
         Ok(Self { separator: sample.separator, preamble, width, columns })

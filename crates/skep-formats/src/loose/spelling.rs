@@ -130,6 +130,10 @@ pub(super) struct Guess {
     left: Vec<Candidate>,
     /// A cell that two spellings read differently.
     doubt: Option<String>,
+    /// The cell that ruled out the last spelling.
+    pub stray: Option<String>,
+    /// A word for a missing value, such as `n/a`.
+    pub null_word: Option<String>,
     cells: u64,
 }
 
@@ -163,11 +167,22 @@ impl Guess {
             outside_bigint: false,
             agrees: true,
         };
-        Self { left: spellings.iter().map(candidate).collect(), doubt: None, cells: 0 }
+        Self {
+            left: spellings.iter().map(candidate).collect(),
+            doubt: None,
+            stray: None,
+            null_word: None,
+            cells: 0,
+        }
     }
 
     pub fn add(&mut self, cell: &str) {
-        if cell.is_empty() || self.left.is_empty() || is_null_word(cell) {
+        if cell.is_empty() || self.left.is_empty() {
+            return;
+        } else if is_null_word(cell) {
+            if self.null_word.is_none() && !cell.eq_ignore_ascii_case("null") && cell != "\\N" {
+                self.null_word = Some(cell.to_owned());
+            }
             return;
         }
         self.cells += 1;
@@ -186,6 +201,7 @@ impl Guess {
             }
             true
         });
+        self.stray = self.left.is_empty().then(|| cell.to_owned());
     }
 
     /// A cell with two meanings, if the column never settled which is right.

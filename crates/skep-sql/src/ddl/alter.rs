@@ -7,7 +7,7 @@ use skep_txn::{Access, Operation};
 use super::{columns, compact, definition, evolution, partitions, storage_format, view};
 use crate::context::Context;
 use crate::task::Task;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 fn require_kind(table: &Table, view: bool, action: &'static str) -> Result<()> {
     match (table.is_view(), view) {
@@ -19,15 +19,27 @@ fn require_kind(table: &Table, view: bool, action: &'static str) -> Result<()> {
     }
 }
 
+/// What comes of dropping something that is `absent`. Hive's scripts rely on its default, which lets it pass.
+pub(super) fn dropping_nothing(cx: &Context<'_>, absent: Error, if_exists: bool) -> Result<()> {
+    match cx.settings.get("hive.exec.drop.ignorenonexistent") {
+        _ if if_exists => {}
+        Some(value) if value.eq_ignore_ascii_case("false") => return Err(absent),
+        _ => cx.control.warn(format!("nothing was dropped: {absent}")),
+    }
+    Ok(())
+}
+
 pub(crate) fn drop_table<'a>(
     cx: &'a Context<'a>,
     name: &ObjectName,
     view: bool,
     if_exists: bool,
 ) -> Result<Task<'a>> {
-    let table = match cx.find(&cx.name(name))? {
-        None if if_exists => return Ok(Task::silent(|_| Ok(()))),
-        found => found.map_or_else(|| cx.table(&cx.name(name)), Ok)?,
+    let table = match cx.table(&cx.name(name)) {
+        Err(absent) if absent.kind() == ErrorKind::NotFound => {
+            return dropping_nothing(cx, absent, if_exists).map(|()| Task::silent(|_| Ok(())));
+        }
+        found => found?,
     };
     require_kind(&table, view, "drop")?;
     let assumed = table.clone();

@@ -37,7 +37,7 @@ fn column_statistics(
     table: &Table,
     field: &Field,
 ) -> Result<String> {
-    let quote = crate::show::quoted_name;
+    let quote = skep_hiveql::quoted_name;
     let (column, from) =
         (quote(&field.name), format!("{}.{}", quote(&table.name.database), quote(&table.name.table)));
     let select = skep_hiveql::parse_query(&format!(

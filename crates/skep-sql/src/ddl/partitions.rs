@@ -88,9 +88,13 @@ pub(super) fn drop<'a>(
                 names.insert(name.clone());
             }
         }
-        if !found && !if_exists {
-            // Hive's default is hive.exec.drop.ignorenonexistent=true.
-            cx.control.warn(format!("no partition of {} matches, so none was dropped", table.name));
+        if !found {
+            let absent = Error::NoSuchPart {
+                table: table.name.clone(),
+                what: "partition",
+                name: "that matches".into(),
+            };
+            super::alter::dropping_nothing(cx, absent, if_exists)?;
         }
     }
     accesses.extend(

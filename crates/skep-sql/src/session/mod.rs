@@ -119,6 +119,9 @@ impl Session {
             Statement::Rollback => self.end_block(false)?,
             _ if failed => return Err(Error::TransactionFailed),
             Statement::Begin { read_only } => self.begin(*read_only)?,
+            Statement::Use(name) if name.text == crate::show::SYSTEM_DATABASE => {
+                self.database.clone_from(&name.text)
+            }
             Statement::Use(name) => self.database = self.context(&text)?.database(&name.text)?.name,
             Statement::Lock { target, exclusive } => self.lock(&text, target, *exclusive)?,
             Statement::Unlock(target) => {

@@ -1,25 +1,11 @@
 //! `SHOW CREATE TABLE`: a statement that makes the same table again.
 
 use skep_core::{HiveType, Properties};
+use skep_hiveql::{quoted_name, quoted_text};
 use skep_metastore::{Column, KeyKind, Table, TableKind};
 
 use crate::context::Context;
 use crate::{Result, ddl, paths};
-
-pub(crate) fn quoted_name(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
-fn quoted_text(text: &str) -> String {
-    let escape = |next: char| match next {
-        '\'' | '\\' => format!("\\{next}"),
-        '\n' => "\\n".to_owned(),
-        '\t' => "\\t".to_owned(),
-        control if control.is_control() => format!("\\u{:04x}", u32::from(control)),
-        other => other.to_string(),
-    };
-    format!("'{}'", text.chars().map(escape).collect::<String>())
-}
 
 /// The type with its struct members quoted, since they may be any text.
 fn type_text(ty: &HiveType) -> String {

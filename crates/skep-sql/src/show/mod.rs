@@ -5,7 +5,6 @@ mod describe;
 mod files;
 mod system;
 
-pub(crate) use create::quoted_name;
 pub(crate) use describe::{describe, describe_database};
 pub(crate) use files::list_files;
 pub(crate) use system::{SYSTEM_DATABASE, system_table};
@@ -144,8 +143,8 @@ pub(crate) fn show(cx: &Context<'_>, what: &Show, transactions: &mut Transaction
             let databases = cx.warehouse.engine().metastore().databases()?;
             names("database_name", databases.into_iter().map(|database| database.name), pattern.as_deref())
         }
-        Show::Tables { database: Some(database), pattern, views_only: false }
-            if database.text == SYSTEM_DATABASE =>
+        Show::Tables { database, pattern, views_only: false }
+            if database.as_ref().map_or(&cx.env.database, |name| &name.text) == SYSTEM_DATABASE =>
         {
             names("tab_name", system::TABLES.map(str::to_owned), pattern.as_deref())
         }

@@ -5,7 +5,8 @@
 //! another format.
 
 use skep_acid::DataFile;
-use skep_hiveql::ast::{ObjectName, PartitionSpec};
+use skep_core::Field;
+use skep_hiveql::ast::{Name, ObjectName, PartitionSpec};
 use skep_metastore::{Acid, FileFormat, StorageFormat, Table};
 
 use super::insert::Branch;
@@ -47,7 +48,7 @@ fn checked_rows(cx: &Context<'_>, table: &Table, format: &StorageFormat, file: &
 /// Columns of an ORC file that the table has no place for would be lost without a word.
 fn require_room(cx: &Context<'_>, table: &Table, file: &DataFile) -> Result<()> {
     let found = skep_orc::Tail::read(&cx.storage.open(&file.path)?, None)?.fields();
-    let moved = |(index, field): (usize, &skep_core::Field)| {
+    let moved = |(index, field): (usize, &Field)| {
         table
             .columns
             .iter()
@@ -69,6 +70,34 @@ fn require_room(cx: &Context<'_>, table: &Table, file: &DataFile) -> Result<()> 
         ));
     }
     Ok(())
+}
+
+/// The table's columns that a file's `fields` go to. A file that has none of their names goes in order.
+fn named_columns(table: &Table, fields: &[Field], name: &ObjectName) -> Result<Vec<Name>> {
+    let place = |field: &Field| table.columns.iter().position(|column| column.field.name == field.name);
+    match fields.iter().find(|field| place(field).is_none()) {
+        None if fields.len() == table.columns.len() => {
+            Ok(fields.iter().map(|field| Name { text: field.name.clone(), at: name.at }).collect())
+        }
+        _ if fields
+            .iter()
+            .enumerate()
+            .all(|(index, field)| place(field).is_none_or(|place| place == index)) =>
+        {
+            Ok(Vec::new())
+        }
+        _ => {
+            let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
+            Err(Error::refused(
+                "load into",
+                &table.name,
+                format!(
+                    "the file's columns ({}) do not line up with its own; use INSERT … SELECT",
+                    names.join(", ")
+                ),
+            ))
+        }
+    }
 }
 
 pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> {
@@ -113,6 +142,7 @@ pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> 
             true => open_files(cx, files.clone())?,
             false => (in_files.fields(), Finder::new(cx, &in_files, None).of_files(format, files.clone())?),
         };
+        let names = if foreign { named_columns(&in_files, &fields, load.table)? } else { Vec::new() };
         let mut tables = Tables::new(cx);
         let shape = Shape::new(fields, Vec::new(), cx.env.form, false);
         tables.file = Some(Provider::source(cx, shape, Origin::Pieces(format!("'{}'", load.path), pieces)));
@@ -121,7 +151,7 @@ pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> 
             cx,
             tables,
             (&table, load.table),
-            (load.partition, &[]),
+            (load.partition, &names),
             (&[], &query),
             ("LOAD", load.overwrite),
         )?

@@ -17,6 +17,7 @@ fn csv_as_people_save_it_loads_as_the_clean_file_does() {
         utf_16(CLEAN),
         CLEAN.trim_end().into(),
         format!("Price list\n\n{CLEAN}\n,,,\n").into_bytes(),
+        "day,price,name,id\n2024-01-31,1.50,Zoë,1\n2024-02-29,,\"Smith, J\",2\n".into(),
         "ID;Name;Price;Day\n1;Zoë;1.50;2024-01-31\n2;Smith, J;;2024-02-29\n".into(),
         "id\tname\tprice\tday\n1\tZoë\t1.50\t31/01/2024\n2\tSmith, J\t\t29/02/2024\n".into(),
     ];
@@ -60,6 +61,25 @@ fn bad_file_is_refused_with_its_line() {
     lab.fails("SELECT * FROM '${dir}/broken.json'", &["broken.json", "line 3"]);
     lab.fails("SELECT * FROM '${dir}/data.xlsx'", &["data.xlsx", ".csv"]);
     lab.fails("SELECT * FROM '${dir}/absent.csv'", &["absent.csv", "no such file"]);
+}
+
+#[test]
+fn doubtful_csv_cells_are_warned_of() {
+    let mut lab = Lab::new();
+    for (cells, warning) in [
+        ("1\n2\nTotal", "stay text"),
+        ("1\nn/a\n3", "read as NULL"),
+        ("01/02/2024", "two ways"),
+        ("a\nb\n3", ""),
+    ] {
+        lab.write("in.csv", format!("n\n{cells}\n"));
+        lab.run("SELECT * FROM '${dir}/in.csv'");
+        let found = lab.warnings();
+        assert!(found.contains(warning) && found.is_empty() == warning.is_empty(), "{cells}: {found}");
+    }
+    lab.write("in.csv", "b,other\nx,y\n");
+    lab.run("CREATE TABLE t (a STRING, b STRING) STORED AS ORC");
+    lab.fails("LOAD DATA LOCAL INPATH '${dir}/in.csv' INTO TABLE t", &["(b, other) do not line up"]);
 }
 
 #[test]

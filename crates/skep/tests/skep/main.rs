@@ -1,6 +1,7 @@
 //! Skep through its public library.
 
 mod api;
+mod catalog;
 mod damage;
 mod examples;
 mod files;
