@@ -8,15 +8,20 @@ use skep_metastore::{Partition, Table};
 
 use crate::{Engine, Error, Result};
 
-/// Whether reading `live` makes up for `absent`: it is a later compaction of it, or one of its inputs.
+/// Whether `live` explains why `absent` is not read: it is a later compaction of some of the same writes, or
+/// one of the inputs that `absent` was compacted from.
 fn stands_in(live: DirName, absent: DirName) -> bool {
-    let covers = |outer: DirName, inner: DirName| {
-        inner.max <= outer.max && (outer.kind == DirKind::Base || outer.min <= inner.min)
-    };
-    let rewritten =
-        live.kind == DirKind::Base || (live.compaction.is_some() && live.compaction != absent.compaction);
-    (rewritten && covers(live, absent))
-        || (absent.compaction.is_some() && live.compaction != absent.compaction && covers(absent, live))
+    let reaches = |one: DirName, other: DirName| one.kind == DirKind::Base || one.min <= other.max;
+    // A delta and its delete delta need each other. One job may write several pairs, merging them in runs.
+    let pair = |name: DirName| (name.min, name.max, name.compaction);
+    let rewritten = live.kind == DirKind::Base || pair(live) != pair(absent);
+    match (live.kind, absent.kind) {
+        // An older base cannot stand in for an overwrite.
+        (_, DirKind::Base) if absent.compaction.is_none() => {
+            live.kind == DirKind::Base && live.max >= absent.max
+        }
+        _ => rewritten && reaches(live, absent) && reaches(absent, live),
+    }
 }
 
 impl Engine {
