@@ -45,6 +45,24 @@ impl Mask {
             let (key, first) = self.consecutive(rows.start);
             return Ok(split.deleted.get(key).and_then(|deleted| complement(deleted, first as u64, count)));
         }
+        if let Some(key) =
+            self.only_key().filter(|_| only_inserts && split.only.is_none() && split.visible.is_none())
+        {
+            let numbers = self.ids(rows.clone(), None)?.rows;
+            if let Some(span) = close_together(&numbers) {
+                let live = self
+                    .split
+                    .deleted
+                    .get(key)
+                    .and_then(|deleted| complement(deleted, numbers[0] as u64, span));
+                let gather = |live: BooleanBuffer| {
+                    BooleanBuffer::collect_bool(count, |index| {
+                        live.value((numbers[index] - numbers[0]) as usize)
+                    })
+                };
+                return Ok(live.map(gather));
+            }
+        }
         let mut live = vec![true; count];
         if !self.split.deleted.is_empty() {
             let ids = self.ids(rows.clone(), None)?;
@@ -113,15 +131,25 @@ impl Mask {
                 ids.slice((rows.start - start) as usize..(rows.end - start) as usize)
             }
             _ => {
-                let ids = RowIds {
-                    write_ids: self.column::<Int64Type>(ORIGINAL, rows.clone())?,
-                    buckets: self.column::<Int32Type>(BUCKET, rows.clone())?,
-                    rows: self.column::<Int64Type>(ROW_ID, rows.clone())?,
+                let numbers = self.column::<Int64Type>(ROW_ID, rows.clone())?;
+                let ids = match self.only_key() {
+                    Some(key) => RowIds::under(key, numbers.into()),
+                    None => RowIds {
+                        write_ids: self.column::<Int64Type>(ORIGINAL, rows.clone())?,
+                        buckets: self.column::<Int32Type>(BUCKET, rows.clone())?,
+                        rows: numbers,
+                    },
                 };
                 self.decoded.insert((rows.start, ids)).1.clone()
             }
         };
         Ok(pick.map_or_else(|| all.clone(), |pick| all.take(pick)))
+    }
+
+    /// The key of every row, if the statistics show that there is just one.
+    fn only_key(&self) -> Option<Key> {
+        let (first, last) = self.split.bounds;
+        Some((first.write_id, first.bucket)).filter(|key| *key == (last.write_id, last.bucket))
     }
 
     /// The key and row number at a file position.
@@ -145,6 +173,13 @@ impl Mask {
     fn refusal(&self, problem: &'static str) -> Error {
         Error::BadEvents { path: self.split.path().to_owned(), problem }
     }
+}
+
+/// How many row numbers lie from the first of `numbers` to the last, if they are sorted and that is few more.
+fn close_together(numbers: &[i64]) -> Option<usize> {
+    let (first, last) = (*numbers.first()?, *numbers.last()?);
+    (first >= 0 && numbers.is_sorted() && (last - first) as u64 <= numbers.len() as u64 * 8)
+        .then(|| (last - first) as usize + 1)
 }
 
 /// Which of `count` row numbers from `first` are not in `deleted`, unless that is all of them.

@@ -55,6 +55,19 @@ fn a_row_filter_keeps_the_live_rows_that_pass_and_cannot_fail_on_others() {
     }
 }
 
+#[test]
+fn deletes_apply_to_a_base_whose_row_ids_have_gaps() {
+    let partition = thinned();
+    partition.compact(CompactionKind::Major, &Snapshot::all()).unwrap();
+    let victims: Vec<_> = (1..20_000).step_by(2).map(|row| row_id(1, FIRST_BUCKET, row)).collect();
+    partition.write(partition.spec(3, 0), [], &victims);
+    let live = (0..30_000).filter(|id| id % 10 != 0 && (id % 2 == 0 || *id >= 20_000));
+    assert!(
+        partition.scan(&Snapshot::all())
+            == Vec::from_iter(live.map(|id| (row_id(1, FIRST_BUCKET, id.into()), id)))
+    );
+}
+
 fn on_ids(test: fn(i32) -> bool) -> RowFilter {
     RowFilter::new(vec![Output::Column(0, Form::Micros)], move |batch| {
         Ok(BooleanArray::from_unary(batch.column(0).as_primitive::<Int32Type>(), test))
