@@ -39,6 +39,10 @@ def main() -> None:
 
         files = {name: Path(scratch, f"{name}.orc") for name in ["Skep", "pyarrow"]}
         table = pyarrow.parquet.read_table(source)
+        # Its ORC writer takes no string views.
+        view, text = pyarrow.string_view(), pyarrow.string()
+        plain = [field.with_type(text) if field.type == view else field for field in table.schema]
+        table = table.cast(pyarrow.schema(plain))
         print("| Seconds | Skep | pyarrow |\n| --- | ---: | ---: |")
         write = partial(pyarrow.orc.write_table, table, files["pyarrow"], compression="zstd")
         report("Write with ZSTD", f"COPY (SELECT * FROM '{source}') TO '{files['Skep']}'", write)
