@@ -112,7 +112,8 @@ impl Pair<'_> {
         // By default MSCK refuses a partition whose name has an escaped character, even one that Hive wrote.
         self.hive.script("SET hive.msck.path.validation=ignore;\nMSCK REPAIR TABLE @;", &copy)?;
         // Hive reads a directory with the suffix `_vT` only once it has had a transaction T itself.
-        for _ in 0..crate::sql::last_compaction(&self.hive.location(&copy)?)? {
+        // Skep's ids start at 1, or above the adopted ones of this same Hive, so they are never far ahead.
+        for _ in 0..crate::sql::last_compaction(&self.hive.location(&copy)?)?.min(20) {
             self.hive.query(&format!("SELECT * FROM {copy} LIMIT 0"))?;
         }
         Ok(copy)
