@@ -11,7 +11,7 @@ use crate::process::cargo;
 pub fn cargo_test(arguments: &[&str], environment: &[(&str, String)]) -> Result<()> {
     let mut command = cargo();
     command
-        .args(["test", "--quiet", "--workspace", "--all-features"])
+        .args(["test", "--quiet", "--workspace", "--features=cluster"])
         .args(arguments)
         .envs(environment.iter().cloned());
     let (mut child, mut passed) = (command.stdout(Stdio::piped()).spawn()?, 0);

@@ -22,7 +22,7 @@ fn build(tools: &Path, dir: &Path) -> Result<PathBuf> {
     maturin.args([
         "build",
         "--locked",
-        "--all-features",
+        "--features=cluster",
         "--profile",
         "dev",
         "--strip",
