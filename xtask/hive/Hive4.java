@@ -81,6 +81,7 @@ public final class Hive4 extends Judge {
         session = SessionState.start(new HiveConf());
       }
       case "metastore" -> serveMetastore(path.lines().toList());
+      case "zone" -> java.util.TimeZone.setDefault(java.util.TimeZone.getTimeZone(path));
       case "stream" -> OrcFiles.openStreamingBatch(session.getConf(), path);
       case "blooms" -> {
         return OrcFiles.bloomFilters(session.getConf(), path);

@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::cast;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type,
-    Int32Type, Int64Type, IntervalYearMonthType, TimeUnit,
+    Int32Type, Int64Type, IntervalYearMonthType,
 };
 use serde::{Deserialize, Serialize};
 use skep_core::{BucketId, Field, HiveType, Properties};
@@ -238,22 +238,7 @@ fn hash_decimal(mut unscaled: i128, mut scale: i32, old: bool) -> i32 {
 }
 
 fn nanos(array: &ArrayRef) -> Option<Vec<i128>> {
-    let per_tick = match array.data_type() {
-        DataType::Decimal128(_, 9) => return Some(array.as_primitive::<Decimal128Type>().values().to_vec()),
-        DataType::Timestamp(unit, _) | DataType::Duration(unit) => match unit {
-            TimeUnit::Second => NANOS_PER_SECOND,
-            TimeUnit::Millisecond => 1_000_000,
-            TimeUnit::Microsecond => 1_000,
-            TimeUnit::Nanosecond => 1,
-        },
-        _ => return None,
-    };
-    Some(
-        array.to_data().buffer::<i64>(0)[..array.len()]
-            .iter()
-            .map(|ticks| i128::from(*ticks) * per_tick)
-            .collect(),
-    )
+    Some(array.as_primitive_opt::<Decimal128Type>()?.values().to_vec())
 }
 
 /// Version 2 hashes the form that Hive's `TimestampWritable` serialises: 31 bits of seconds and a flag, then

@@ -31,7 +31,7 @@
 //!
 //! let table = Table::new(storage, columns);
 //! let plan = table.plan(dir.path(), &Snapshot::all(), &Pruning::default())?;
-//! let read = Read::new(vec![Output::Column(0, Form::Micros), Output::RowId]);
+//! let read = Read::new(vec![Output::Column(0, Form::Query), Output::RowId]);
 //! assert_eq!(table.read(&plan.splits[0], &read)?.next().unwrap()?.column(0), &ids);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -84,7 +84,7 @@ impl RowIds {
     }
 
     pub fn to_array(&self) -> ArrayRef {
-        let DataType::Struct(fields) = row_id_type().to_arrow(Form::Micros) else {
+        let DataType::Struct(fields) = row_id_type().to_arrow(Form::Query) else {
             unreachable!("it is a struct")
         };
         Arc::new(StructArray::new(fields, self.columns().into(), None))

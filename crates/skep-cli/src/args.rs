@@ -146,10 +146,9 @@ impl Common {
     pub fn settings(&self) -> Result<Settings> {
         let (mut settings, mut warnings) = (Settings::default(), Vec::new());
         if let Some(path) = &self.config {
-            let bytes = std::fs::read(path)
-                .map_err(|source| Failure::Read { name: path.display().to_string(), source })?;
+            let overridden = Vec::from_iter(self.hiveconf.iter().map(|(key, _)| key.as_str()));
             warnings = settings
-                .load_site_xml(&bytes)
+                .load_site(path, &overridden)
                 .map_err(|source| Failure::Config { path: path.clone(), source })?;
         }
         for (key, value) in &self.hiveconf {

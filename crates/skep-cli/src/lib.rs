@@ -13,6 +13,7 @@ mod output;
 mod script;
 mod serve;
 mod shell;
+mod spelling;
 mod sql;
 
 use std::ffi::OsString;
@@ -42,7 +43,7 @@ fn run(Arguments { common, command }: Arguments) -> Result<()> {
 /// Runs the command line `arguments`, which begin with the name of the program. Call it once in a process.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     messages::show_logged_warnings();
-    let arguments = Arguments::parse_from(arguments);
+    let arguments = Arguments::parse_from(spelling::normalize(arguments));
     // Statements recurse as deep as they nest. Only the pages that are touched cost memory.
     let thread = std::thread::Builder::new().stack_size(64 << 20).spawn(|| run(arguments));
     match thread.map(|thread| thread.join()) {

@@ -24,6 +24,7 @@ use tokio::sync::mpsc::Sender;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::MESSAGE_BYTES;
+use crate::chance::{has_run_twice, shares_chance_rows};
 use crate::codec::Codec;
 use crate::joins::seal;
 use crate::nodes::scheduler_address;
@@ -91,6 +92,7 @@ impl Cluster for Client {
         listener: Listener,
     ) -> Result<SendableRecordBatchStream> {
         let rows = RecordBatchReceiverStream::builder(plan.schema(), 2);
+        let reruns = if shares_chance_rows(&plan)? { Reruns::Fail } else { Reruns::AreHarmless };
         let bytes = self.codec.encode(seal(plan)?)?;
         // A plan can be too deep to decode.
         self.codec.decode(&bytes)?;
@@ -104,7 +106,7 @@ impl Cluster for Client {
         let (endpoint, sender, running) = (self.endpoint.clone(), rows.tx(), self.jobs.0.clone());
         let job = self.runtime.spawn(async move {
             let _running = running;
-            run(endpoint, query, listener, sender).await
+            run(endpoint, query, reruns, listener, sender).await
         });
         // Were the job's task to panic unseen, its rows would seem to have ended.
         let mut rows = rows;
@@ -124,7 +126,13 @@ fn refusal(status: tonic::Status) -> DataFusionError {
 type Rows = Sender<Result<RecordBatch>>;
 
 /// Runs `query` until it ends or `rows` are no longer wanted, and leaves nothing of it running.
-async fn run(endpoint: Endpoint, query: ExecuteQueryParams, listener: Listener, rows: Rows) -> Result<()> {
+async fn run(
+    endpoint: Endpoint,
+    query: ExecuteQueryParams,
+    reruns: Reruns,
+    listener: Listener,
+    rows: Rows,
+) -> Result<()> {
     let channel = endpoint.connect().await.map_err(|error| {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| (*cause).source());
         failure(format_args!(
@@ -142,7 +150,7 @@ async fn run(endpoint: Endpoint, query: ExecuteQueryParams, listener: Listener, 
         Some(execute_query_result::Result::Success(accepted)) => accepted.job_id,
         refused => return Err(failure(format_args!("the scheduler refused the plan: {refused:?}"))),
     };
-    let mut job = Job { scheduler, id, has_ended: false };
+    let mut job = Job { scheduler, id, reruns, has_ended: false };
     let outcome = tokio::select! {
         outcome = job.deliver(listener, &rows) => outcome,
         () = rows.closed() => Ok(()),
@@ -151,9 +159,17 @@ async fn run(endpoint: Endpoint, query: ExecuteQueryParams, listener: Listener, 
     outcome
 }
 
+/// What it means for a job that a finished task had to run again.
+#[derive(Clone, Copy, PartialEq)]
+enum Reruns {
+    AreHarmless,
+    Fail,
+}
+
 struct Job {
     scheduler: SchedulerGrpcClient<Channel>,
     id: String,
+    reruns: Reruns,
     has_ended: bool,
 }
 
@@ -163,11 +179,20 @@ impl Job {
         let metrics = self.scheduler.get_job_metrics(GetJobMetricsParams { job_id: self.id.clone() }).await;
         let operators =
             metrics.map_err(refusal)?.into_inner().stages.into_iter().flat_map(|stage| stage.operators);
+        let mut counters = Vec::new();
         for metric in operators.flat_map(|operator| operator.metrics) {
             if let Some(operator_metric::Metric::Count(count)) = metric.metric {
-                listener(&count.name, count.value);
+                counters.push(count);
             }
         }
+        if self.reruns == Reruns::Fail && has_run_twice(counters.iter().map(|counter| counter.name.as_str()))
+        {
+            return Err(failure(
+                "an executor was lost with rows that depend on chance, as those of rand(), LIMIT or a window do; \
+                 nothing was changed, so run the statement again",
+            ));
+        }
+        counters.iter().for_each(|counter| listener(&counter.name, counter.value));
         for output in outputs {
             let mut batches = fetch(output).await?;
             while let Some(batch) = batches.try_next().await.map_err(failure)? {

@@ -12,10 +12,11 @@ use ballista_core::utils::collect_plan_metrics;
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::metrics::{Count, Metric, MetricValue, MetricsSet};
 use datafusion::prelude::SessionConfig;
 use skep_sql::distributed::{Executor, Plan, failure_to_text};
 
+use crate::chance::run_counter;
 use crate::joins::unseal;
 
 pub(crate) struct Engine(pub Arc<Executor>);
@@ -32,8 +33,9 @@ impl ExecutionEngine for Engine {
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
         let (engine, runnable) = (DefaultExecutionEngine::new(), self.0.within_limit(unseal(plan.clone())?)?);
+        let run_counters = streams.iter().map(|stream| run_counter(stage, *stream)).collect();
         let inner = engine.create_query_stage_exec(job, stage, task, streams, runnable, work_dir, config)?;
-        Ok(Arc::new(Task { inner, sent: plan }))
+        Ok(Arc::new(Task { inner, sent: plan, run_counters }))
     }
 }
 
@@ -42,6 +44,7 @@ struct Task {
     inner: Arc<dyn QueryStageExecutor>,
     /// The plan as the scheduler knows it. Skep's operators in it share their counters with those that run.
     sent: Plan,
+    run_counters: Vec<String>,
 }
 
 /// What went wrong, below the layers that Ballista and DataFusion wrap each other's errors in. It is `None` if
@@ -76,7 +79,15 @@ impl QueryStageExecutor for Task {
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        collect_plan_metrics(&*self.sent)
+        let mut metrics = collect_plan_metrics(&*self.sent);
+        // The first are those of the operator that writes the stage's rows.
+        if let Some(own) = metrics.first_mut() {
+            for name in &self.run_counters {
+                let counter = MetricValue::Count { name: name.clone().into(), count: Count::new() };
+                own.push(Arc::new(Metric::new(counter, None)));
+            }
+        }
+        metrics
     }
 }
 

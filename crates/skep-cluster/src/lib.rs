@@ -6,6 +6,7 @@
 //!
 //! Invariant: neither the scheduler nor an executor knows of a metastore, so neither can commit.
 
+mod chance;
 mod client;
 mod codec;
 mod engine;

@@ -1,6 +1,8 @@
 //! The scheduler's and the executors' processes.
 
+use std::fs::Permissions;
 use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -161,7 +163,10 @@ pub fn run_executor(options: ExecutorOptions, ready: impl FnOnce(&str)) -> Resul
     let (port, grpc_port) = (ports.0.local_addr()?.port(), ports.1.local_addr()?.port());
     drop(ports);
     // It also takes every directory in its work directory for its own.
-    let own_dir = tempfile::TempDir::with_prefix_in("skep-executor-", work_dir)?;
+    let own_dir = tempfile::Builder::new()
+        .prefix("skep-executor-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(work_dir)?;
     let executor = Arc::new(Executor::new(settings));
     let config = ExecutorProcessConfig {
         bind_host: in_url(listening.address.ip()),

@@ -21,5 +21,5 @@ pub use names::{Properties, TableName};
 pub use nonce::nonce;
 pub use parallel::map_in_parallel;
 pub use settings::Settings;
-pub use types::{Field, Form, HiveType, LOSSLESS_TIMESTAMP, MAX_DECIMAL_PRECISION, POWERS_OF_TEN};
+pub use types::{Field, Form, HiveType, MAX_DECIMAL_PRECISION, NANOSECONDS, POWERS_OF_TEN, Precision};
 pub use valid_write_ids::{ParseWriteIdsError, ValidWriteIds};

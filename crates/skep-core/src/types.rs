@@ -1,14 +1,14 @@
 //! Hive's types and the Arrow types that carry them.
 //!
-//! A Hive type has one Arrow type per [`Form`]. Queries use a form that Arrow's kernels compute on. Code
-//! that only moves rows (compaction, the columns an `UPDATE` leaves alone) uses [`Form::Lossless`],
-//! because Arrow has no timestamp that holds both year 9999 and nanoseconds, and no string that holds
-//! the invalid UTF-8 that Hive lets through.
+//! Arrow has no timestamp that holds both year 9999 and nanoseconds, so inside Skep a timestamp is a 128-bit
+//! count of nanoseconds, [`NANOSECONDS`]. Nor has Arrow a string that holds the invalid UTF-8 that Hive lets
+//! through, so code that only moves rows (compaction, the columns that an `UPDATE` leaves alone) takes
+//! strings as bytes, in [`Form::Lossless`].
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{self as arrow_types, DataType, Fields, TimeUnit, UnionFields, UnionMode};
+use arrow::datatypes::{self as arrow_types, DataType, Fields, UnionFields, UnionMode};
 use serde::{Deserialize, Serialize};
 
 /// The most digits that a Hive decimal holds.
@@ -24,19 +24,27 @@ pub const POWERS_OF_TEN: [i128; 39] = {
     powers
 };
 
-/// A timestamp in [`Form::Lossless`]: seconds since 1970-01-01 00:00:00, so its integer counts nanoseconds.
-pub const LOSSLESS_TIMESTAMP: DataType = DataType::Decimal128(21, 9);
+/// Carries timestamps and day-time intervals. Its integer counts nanoseconds, for a timestamp since 1970.
+pub const NANOSECONDS: DataType = DataType::Decimal128(21, 9);
 
-/// How timestamps and strings are held in Arrow. Every other type is the same in all forms.
+/// How strings are held in Arrow. Every other type is the same in both forms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Form {
-    /// Microsecond timestamps, which reach every year that Hive does, and `Utf8View` strings.
+    /// `Utf8View`, which Arrow's kernels compute on.
+    #[default]
+    Query,
+    /// `BinaryView`: exactly what the file holds.
+    Lossless,
+}
+
+/// The unit of Arrow's own timestamp and duration types, where values leave Skep in those.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    /// Microseconds, which reach every year that Hive does.
     #[default]
     Micros,
-    /// Nanosecond timestamps, which reach from 1677 to 2262, and `Utf8View` strings.
+    /// Nanoseconds, which reach from 1677 to 2262.
     Nanos,
-    /// [`LOSSLESS_TIMESTAMP`] timestamps and `BinaryView` strings: exactly what the file holds.
-    Lossless,
 }
 
 /// The type of a Hive column.
@@ -112,11 +120,6 @@ impl Field {
 impl HiveType {
     /// The Arrow type that carries this type in `form`.
     pub fn to_arrow(&self, form: Form) -> DataType {
-        let timestamp = |zone: Option<&str>| match form {
-            Form::Micros => DataType::Timestamp(TimeUnit::Microsecond, zone.map(Into::into)),
-            Form::Nanos => DataType::Timestamp(TimeUnit::Nanosecond, zone.map(Into::into)),
-            Form::Lossless => LOSSLESS_TIMESTAMP,
-        };
         let field =
             |name: &str, ty: &Self, nullable| arrow_types::Field::new(name, ty.to_arrow(form), nullable);
         match self {
@@ -133,11 +136,8 @@ impl HiveType {
             Self::String | Self::Varchar(_) | Self::Char(_) => DataType::Utf8View,
             Self::Binary => DataType::Binary,
             Self::Date => DataType::Date32,
-            Self::Timestamp => timestamp(None),
-            Self::TimestampLocalTz => timestamp(Some("+00:00")),
+            Self::Timestamp | Self::TimestampLocalTz | Self::IntervalDayTime => NANOSECONDS,
             Self::IntervalYearMonth => DataType::Interval(arrow_types::IntervalUnit::YearMonth),
-            Self::IntervalDayTime if form == Form::Micros => DataType::Duration(TimeUnit::Microsecond),
-            Self::IntervalDayTime => DataType::Duration(TimeUnit::Nanosecond),
             Self::Array(element) => DataType::List(Arc::new(field("item", element, true))),
             Self::Map(key, value) => {
                 let entry = Fields::from(vec![field("key", key, false), field("value", value, true)]);
@@ -165,6 +165,11 @@ impl HiveType {
     /// Whether this is `string`, `varchar` or `char`.
     pub fn is_text(&self) -> bool {
         matches!(self, Self::String | Self::Varchar(_) | Self::Char(_))
+    }
+
+    /// Whether this is carried as [`NANOSECONDS`].
+    pub fn counts_nanoseconds(&self) -> bool {
+        matches!(self, Self::Timestamp | Self::TimestampLocalTz | Self::IntervalDayTime)
     }
 
     /// Whether values of this type hold other values.

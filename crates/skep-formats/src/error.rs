@@ -32,6 +32,16 @@ pub enum FormatError {
              declare it with ESCAPED BY and 'serialization.escape.crlf'='true', or store it as ORC"
     )]
     Unstorable { column: String, value: String },
+    #[error(
+        "column {column}: Parquet's INT96 cannot hold {value}, since Hive's calendar for it lacks 1582-10-05 to \
+         1582-10-14; store it as ORC"
+    )]
+    SkippedDay { column: String, value: String },
+    #[error(
+        "column {column}: Parquet has no type for instants that have nanoseconds and reach beyond the years 1677 \
+         to 2262; cast them to timestamp, or store them as ORC"
+    )]
+    FarInstant { column: String },
     #[error("cannot write Parquet: {0}")]
     ParquetWrite(#[from] parquet::errors::ParquetError),
     #[error("cannot compress: {0}")]

@@ -55,7 +55,7 @@ pub fn run(bytes: &[u8]) -> bool {
         Some(literal) => Predicate::Compare(column, Comparison::Eq, literal),
         None => Predicate::IsNull(column),
     });
-    read(&fields, Form::Micros, Predicate::Or(conditions.collect()));
+    read(&fields, Form::Query, Predicate::Or(conditions.collect()));
     let changed = fields.iter().enumerate().map(|(column, field)| {
         let ty = &scalars[(bytes.len() + column) % scalars.len()];
         Field::new(&field.name, if can_convert(&field.ty, ty) { ty } else { &field.ty }.clone())

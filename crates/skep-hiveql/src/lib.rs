@@ -17,4 +17,4 @@ pub use parser::{
     parse_statement_at, parse_table_name, parse_type,
 };
 pub use quote::{quoted_name, quoted_text};
-pub use script::{is_blank, statement_end};
+pub use script::{is_blank, statement_end, without_comments};

@@ -25,3 +25,27 @@ pub fn statement_end(script: &str) -> Option<usize> {
 pub fn is_blank(text: &str) -> bool {
     trivia_length(text) == Some(text.len())
 }
+
+/// The parts of `text` that are not comments. Strings and quoted names count as parts.
+pub fn without_comments(text: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut next = 0;
+    while let Some(distance) = text[next..].find(['\'', '"', '`', '-', '/']) {
+        next += distance;
+        let rest = &text[next..];
+        if !rest.starts_with(['-', '/']) {
+            next += quoted_length(rest).unwrap_or(rest.len());
+        } else if let Some(length @ 1..) = trivia_length(rest) {
+            parts.push(&text[start..next]);
+            next += length;
+            start = next;
+        } else if rest.starts_with("/*") {
+            break;
+        } else {
+            next += 1;
+        }
+    }
+    parts.push(&text[start..]);
+    parts
+}

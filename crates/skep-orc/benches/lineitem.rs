@@ -97,7 +97,7 @@ fn write(path: &Path, fields: &[Field], rows: &RecordBatch) {
 fn read(path: &Path, fields: &[Field]) {
     let file = LocalStorage.open(path).unwrap();
     let tail = Arc::new(Tail::read(&file, None).unwrap());
-    let columns = tail.project(&[], fields, Matching::Name, Form::Micros);
+    let columns = tail.project(&[], fields, Matching::Name, Form::Query);
     Reader::new(file, tail, columns).for_each(|batch| _ = black_box(batch.unwrap()));
 }
 

@@ -48,8 +48,6 @@ pub enum ReadError {
     Conversion { from: HiveType, to: HiveType },
     #[error("it holds a value outside the range of {0}")]
     OutOfRange(HiveType),
-    #[error("it holds a timestamp outside the years 1677 to 2262, which nanosecond precision cannot reach")]
-    NanosecondRange,
     #[error("its values do not fit the requested type: {0}")]
     Arrow(#[from] ArrowError),
 }

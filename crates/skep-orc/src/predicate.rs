@@ -8,10 +8,10 @@ use std::cmp::Ordering;
 use arrow::datatypes::i256;
 use serde::{Deserialize, Serialize};
 use skep_core::HiveType;
+use skep_values::calendar::FIRST_GREGORIAN_DAY;
 
 use crate::bloom::{self, Bloom};
 use crate::statistics::{Provenance, Statistics, decimal_text};
-use crate::time::FIRST_GREGORIAN_DAY;
 
 /// A condition on columns, which are numbered by their place in a list that comes with it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,9 +3,10 @@
 //! Invariant: a bound that is reported holds for every value as Skep reads it. When in doubt there is none.
 
 use skep_core::HiveType;
+use skep_values::calendar;
+use skep_values::time::SECONDS_PER_DAY;
 
 use crate::predicate::Literal;
-use crate::time::{self, SECONDS_PER_DAY};
 use crate::{WRITER_ID, proto};
 
 /// What is known of a column's values in a file, stripe or row group.
@@ -97,7 +98,7 @@ impl Provenance {
                 let range = stored.date.as_ref()?;
                 let date = |day: i32| {
                     Literal::Date(if self.hybrid_calendar {
-                        time::hybrid_to_proleptic(day.into()) as i32
+                        calendar::hybrid_to_proleptic(day.into()) as i32
                     } else {
                         day
                     })
@@ -107,7 +108,8 @@ impl Provenance {
             HiveType::Timestamp | HiveType::TimestampLocalTz if self.version >= 6 => {
                 let range = stored.timestamp.as_ref()?;
                 let (min, max) = (range.min_millis?, range.max_millis?);
-                if self.hybrid_calendar && min / 1000 <= (time::FIRST_GREGORIAN_DAY + 1) * SECONDS_PER_DAY {
+                if self.hybrid_calendar && min / 1000 <= (calendar::FIRST_GREGORIAN_DAY + 1) * SECONDS_PER_DAY
+                {
                     return None;
                 }
                 // Other writers misplace values near a change of the clocks, and before 1970.

@@ -21,8 +21,8 @@ pub struct Env {
     pub database: String,
     /// The connection's user.
     pub user: String,
-    /// How queries hold timestamps.
-    pub form: Form,
+    /// What the settings make of some syntax.
+    pub conventions: crate::Conventions,
     /// The zone of wall clocks.
     pub zone: Tz,
     /// When the statement began, in nanoseconds since 1970.
@@ -38,12 +38,6 @@ impl Env {
     /// The rules of a cast in this environment.
     pub fn cast(&self, strictness: Strictness) -> Cast {
         Cast { strictness, zone: self.zone }
-    }
-
-    /// The form in which values go to a column of type `ty`. Text keeps all its digits on the way to a timestamp.
-    pub fn insert_form(&self, ty: &HiveType) -> Form {
-        let has_time = ty.contains(&|ty| matches!(ty, HiveType::Timestamp | HiveType::TimestampLocalTz));
-        if has_time { Form::Lossless } else { self.form }
     }
 }
 
@@ -150,7 +144,7 @@ impl<'a> Binder<'a> {
     /// The value of a constant expression as an array of one `ty`. A value that does not fit is an error.
     pub fn constant(&mut self, expr: &ast::Expr, ty: &HiveType, what: &str) -> Result<ArrayRef> {
         let (value, at): (_, Position) = (self.expr(&Scope::default(), expr)?, expr.at);
-        value.store(ty, self.env.form, what, &self.env, at)?.evaluate(at)
+        value.store(ty, Form::Query, what, &self.env, at)?.evaluate(at)
     }
 }
 

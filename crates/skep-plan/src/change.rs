@@ -149,7 +149,7 @@ impl Binder<'_> {
 
     /// Partition values stay in the form that queries use.
     fn change_form(&self, target: &Target, index: usize) -> Form {
-        if index < target.width { Form::Lossless } else { self.env.form }
+        if index < target.width { Form::Lossless } else { Form::Query }
     }
 
     fn assigned(
@@ -220,7 +220,7 @@ impl Binder<'_> {
 
 /// A row of nulls in the old row's partition, so that a delete reads no column it does not test.
 fn partition_only(target: &Target, old: &Old) -> Result<Vec<Typed>> {
-    let null = |ty: &HiveType| Typed::literal(Value::Null, ty.clone(), Form::Lossless);
+    let null = |ty: &HiveType| Typed::literal_in(Value::Null, ty.clone(), Form::Lossless);
     let value =
         |(index, old): (usize, &Typed)| if index < target.width { null(&old.ty) } else { Ok(old.clone()) };
     old.values.iter().enumerate().map(value).collect()

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlan;
-use skep_core::{Field, Form, HiveType, TableName};
+use skep_core::{Field, Form, TableName};
 use skep_hiveql::ast::{self, Cte, ExprKind, Name, PartitionSpec, Query, QueryBody};
 use skep_hiveql::{Position, parse_expr};
 use skep_values::Value;
 
 use crate::binder::column;
 use crate::error::{invalid, suggestion};
-use crate::expr::{Names, literal};
+use crate::expr::Names;
 use crate::query::select::row_wise;
 use crate::query::{Rel, check_widths, evaluate_all};
 use crate::scope::{Column, Scope};
@@ -136,11 +136,15 @@ impl Binder<'_> {
             let (mut arrays, sets) = (Vec::new(), 0..self.catalog.parameters().len().max(1));
             let rows: Vec<_> = sets.flat_map(|set| rows.iter().map(move |row| (set, row))).collect();
             for (index, each) in target.columns.iter().enumerate() {
-                let (place, form) =
-                    (listed.iter().position(|listed| *listed == index), self.env.insert_form(&each.field.ty));
+                let place = listed.iter().position(|listed| *listed == index);
                 let cell = |&(set, row): &(usize, &Vec<ast::Expr>)| {
                     self.parameter_set = set;
-                    self.stored((&empty).into(), place.map(|place| &row[place]).or(given(index)), each, form)
+                    self.stored(
+                        (&empty).into(),
+                        place.map(|place| &row[place]).or(given(index)),
+                        each,
+                        Form::Query,
+                    )
                 };
                 arrays.push((
                     each.field.name.as_str(),
@@ -153,15 +157,15 @@ impl Binder<'_> {
         let listed = target.listed(names, &fixed_columns, scope.columns.len(), at)?;
         let mut columns = Vec::new();
         for (index, each) in target.columns.iter().enumerate() {
-            let (Field { name, ty }, form) = (&each.field, self.env.insert_form(&each.field.ty));
+            let Field { name, ty } = &each.field;
             let value = match listed
                 .iter()
                 .position(|listed| *listed == index)
                 .map(|place| &scope.columns[place].value)
             {
                 Some(value) if value.ty == *ty => value.clone(),
-                Some(value) => value.clone().store(ty, form, name, &self.env, at)?,
-                None => self.stored((&empty).into(), given(index), each, form)?,
+                Some(value) => value.clone().store(ty, Form::Query, name, &self.env, at)?,
+                None => self.stored((&empty).into(), given(index), each, Form::Query)?,
             };
             columns.push(Column::new(name, value));
         }
@@ -177,15 +181,15 @@ impl Binder<'_> {
                 bound.columns[*place].ty.clone(),
             );
             let Field { name, ty } = &each.field;
-            Ok(Column::new(name, value.store(ty, self.env.form, name, &self.env, Position::default())?))
+            Ok(Column::new(name, value.store(ty, Form::Query, name, &self.env, Position::default())?))
         };
         let columns = target.columns.iter().zip(order).map(copy).collect::<Result<_>>()?;
         Ok(Write { rows: WriteRows::Plan(Box::new(self.project(bound.plan, columns)?.plan)), changes: false })
     }
 
-    /// Binds `column`'s default, in the form that an insert gives the column.
+    /// Binds `column`'s default.
     pub fn bind_default(&mut self, column: &TargetColumn) -> Result<Typed> {
-        self.stored((&Scope::default()).into(), None, column, self.env.insert_form(&column.field.ty))
+        self.stored((&Scope::default()).into(), None, column, Form::Query)
     }
 
     /// `expr` cast for `column`. No expression, or `DEFAULT`, means the column's default.
@@ -205,31 +209,17 @@ impl Binder<'_> {
                     &TargetColumn { default: None, ..column.clone() },
                     form,
                 ),
-                None => Typed::literal(Value::Null, ty.clone(), form),
+                None => Typed::literal_in(Value::Null, ty.clone(), form),
             };
         };
-        let value = match &expr.kind {
-            // Straight to the column's form, which may hold more digits than a query's.
-            ExprKind::Typed(own, text) if own == ty => {
-                return Typed::literal(literal::typed(text, ty, &self.env, expr.at)?, ty.clone(), form);
-            }
-            ExprKind::Cast(inner, own)
-                if own == ty
-                    && *ty == HiveType::Timestamp
-                    && let ExprKind::Text(text) = &inner.kind
-                    && let Ok(value) = literal::typed(text, ty, &self.env, expr.at) =>
-            {
-                return Typed::literal(value, ty.clone(), form);
-            }
-            _ => self.expr(names, expr)?,
-        };
+        let value = self.expr(names, expr)?;
         Typed::new(row_wise(value.expr, "a column's new value", expr.at)?, value.ty)
             .store(ty, form, name, &self.env, expr.at)
     }
 
     /// Checks that `column`'s default is a constant that fits it.
     pub fn check_default(&mut self, column: &TargetColumn, at: Position) -> Result<()> {
-        self.stored((&Scope::default()).into(), None, column, self.env.form)?.evaluate(at).map(drop)
+        self.stored((&Scope::default()).into(), None, column, Form::Query)?.evaluate(at).map(drop)
     }
 
     /// Binds a `CHECK` constraint, or another condition, over batches whose fields are `fields`.
@@ -243,7 +233,7 @@ impl Binder<'_> {
             condition.at,
         )?);
         let schema = arrow::datatypes::Schema::new(
-            fields.iter().map(|field| field.to_arrow(self.env.form)).collect::<Vec<_>>(),
+            fields.iter().map(|field| field.to_arrow(Form::Query)).collect::<Vec<_>>(),
         );
         match bound.evaluate_on(&RecordBatch::new_empty(Arc::new(schema))) {
             Ok(_) => Ok(bound),

@@ -9,7 +9,7 @@ use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use skep_core::{Form, HiveType};
+use skep_core::HiveType;
 use skep_values::{Builder, Tz, Value};
 
 use crate::recipe::{Recipe, stand_ins};
@@ -37,14 +37,13 @@ impl Typed {
         }
         let stand_ins = stand_ins(&args);
         let (exprs, args) = args.into_iter().map(|arg| (arg.expr, arg.ty)).unzip();
-        let carrier = ty.to_arrow(recipe.form(env));
+        let carrier = ty.to_arrow(recipe.form());
         let kernel = Kernel {
             identity: Identity { name: recipe.name(&ty), args, ty: ty.clone(), carrier },
             signature: Signature::variadic_any(Volatility::Immutable),
             run: Box::new(run),
             recipe,
             args: stand_ins,
-            form: env.form,
             zone: env.zone,
         };
         Ok(Self::new(ScalarUDF::from(kernel).call(exprs), ty))
@@ -59,7 +58,7 @@ impl Typed {
         each: impl for<'a> Fn(&'a [Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static,
     ) -> Result<Self> {
         let (types, result): (Vec<_>, _) = (args.iter().map(|arg| arg.ty.clone()).collect(), ty.clone());
-        let form = recipe.form(env);
+        let form = recipe.form();
         Self::kernel(recipe, args, ty, env, move |arrays| {
             let rows = arrays.iter().map(|array| array.len()).find(|rows| *rows != 1).unwrap_or(1);
             let mut builder = Builder::new(&result, form);
@@ -94,7 +93,6 @@ pub(crate) struct Kernel {
     /// With the fields below, what it was bound from.
     pub recipe: Recipe,
     pub args: Vec<Typed>,
-    pub form: Form,
     pub zone: Tz,
 }
 

@@ -8,6 +8,7 @@
 
 mod binder;
 mod change;
+mod conventions;
 mod correlation;
 mod error;
 mod expr;
@@ -21,6 +22,7 @@ mod typed;
 
 pub use binder::{Binder, Catalog, Env, Resolved, Source, SourceColumn, Version};
 pub use change::ROW_ID;
+pub use conventions::Conventions;
 pub use correlation::tie_subqueries;
 pub use error::{PlanError, suggestion};
 pub use expr::coerce::common_type;

@@ -77,8 +77,8 @@ impl Recipe {
     }
 
     /// The form of the kernel's result.
-    pub fn form(&self, env: &Env) -> Form {
-        if let Self::Convert(form, _) = self { *form } else { env.form }
+    pub fn form(&self) -> Form {
+        if let Self::Convert(form, _) = self { *form } else { Form::Query }
     }
 
     fn bind(&self, args: Vec<Typed>, ty: &HiveType, env: &Env) -> Result<Typed> {
@@ -116,28 +116,30 @@ pub struct KernelSpec {
     operands: Vec<HiveType>,
     /// The kernel's own arguments and result, which tell it from others that binding makes.
     signature: (Vec<HiveType>, HiveType),
-    form: Form,
     zone: String,
 }
 
 impl KernelSpec {
     /// The description of `function` and its operands, if the binder made it.
     pub fn of(function: &ScalarUDF) -> Option<(Self, Vec<Expr>)> {
-        let Kernel { recipe, args, identity, form, zone, .. } = function.inner().downcast_ref::<Kernel>()?;
+        let Kernel { recipe, args, identity, zone, .. } = function.inner().downcast_ref::<Kernel>()?;
         let operands = if let Recipe::Function(_, given) = recipe { given } else { args };
         let (exprs, operands) = operands.iter().map(|arg| (arg.expr.clone(), arg.ty.clone())).unzip();
         let signature = (identity.args.clone(), identity.ty.clone());
-        Some((
-            Self { recipe: recipe.clone(), operands, signature, form: *form, zone: zone.name().into() },
-            exprs,
-        ))
+        Some((Self { recipe: recipe.clone(), operands, signature, zone: zone.name().into() }, exprs))
     }
 
     /// The function that was described.
     pub fn build(self, exprs: Vec<Expr>) -> Result<Arc<ScalarUDF>> {
         let zone = self.zone.parse().map_err(|_| exec_datafusion_err!("unknown time zone {}", self.zone))?;
         // Whatever depends on the rest of the environment has become a literal.
-        let env = Env { database: String::new(), user: String::new(), form: self.form, zone, now: 0 };
+        let env = Env {
+            database: String::new(),
+            user: String::new(),
+            conventions: Default::default(),
+            zone,
+            now: 0,
+        };
         let operands = exprs.into_iter().zip(self.operands).map(|(expr, ty)| Typed::new(expr, ty));
         let ((args, ty), mut found) = (self.signature, Vec::<Arc<ScalarUDF>>::new());
         let name = self.recipe.name(&ty);
@@ -184,7 +186,8 @@ mod tests {
     fn every_function_and_operator_binds_again_to_kernels_with_the_same_results() {
         use HiveType::*;
         let zone = "Asia/Kolkata".parse().unwrap();
-        let env = Env { database: "d".into(), user: "u".into(), form: Form::Micros, zone, now: 7 };
+        let env =
+            Env { database: "d".into(), user: "u".into(), conventions: Default::default(), zone, now: 7 };
         let (at, cast) = (Position::default(), env.cast(Strictness::Strict));
         let samples = [
             ("2", BigInt),
@@ -193,12 +196,11 @@ mod tests {
             ("y", String),
             ("2024-02-29 01:02:03", Timestamp),
         ];
-        let literal = |(text, ty): (&str, HiveType)| {
-            Typed::literal(cast.parse(text, &ty).unwrap(), ty, env.form).unwrap()
-        };
+        let literal =
+            |(text, ty): (&str, HiveType)| Typed::literal(cast.parse(text, &ty).unwrap(), ty).unwrap();
         let mut literals = Vec::from(samples.map(literal));
         let list = Value::Array(vec![Value::Int(2), Value::Int(1)]);
-        literals.push(Typed::literal(list, Array(BigInt.into()), env.form).unwrap());
+        literals.push(Typed::literal(list, Array(BigInt.into())).unwrap());
         let arrays = literals
             .iter()
             .enumerate()
@@ -225,7 +227,7 @@ mod tests {
             Recipe::Index,
             Recipe::Negative,
             Recipe::Interval(IntervalUnit::Day),
-            Recipe::Convert(Form::Micros, Some("c".into())),
+            Recipe::Convert(Form::Query, Some("c".into())),
         ];
         let functions = functions::names().into_iter().map(|name| Recipe::Function(name.into(), Vec::new()));
         let mut kernels = 0;

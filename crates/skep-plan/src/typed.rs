@@ -35,7 +35,11 @@ impl Typed {
         Self::new(expr, HiveType::Boolean)
     }
 
-    pub(crate) fn literal(value: Value<'_>, ty: HiveType, form: Form) -> Result<Self> {
+    pub(crate) fn literal(value: Value<'_>, ty: HiveType) -> Result<Self> {
+        Self::literal_in(value, ty, Form::Query)
+    }
+
+    pub(crate) fn literal_in(value: Value<'_>, ty: HiveType, form: Form) -> Result<Self> {
         let array = Builder::collect(&ty, form, [value])?;
         Ok(Self::new(Expr::Literal(ScalarValue::try_from_array(&array, 0)?, None), ty))
     }

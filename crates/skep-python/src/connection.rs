@@ -13,7 +13,7 @@ use crate::errors::Failure;
 use crate::rows::{Rows, Shared};
 use crate::waiting::interruptibly;
 use crate::writer::Writer;
-use crate::{capsules, parameters};
+use crate::{capsules, fork, parameters};
 
 /// How long a call waits for one that only takes the warnings. Any longer, and it is itself inside a call.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -28,13 +28,14 @@ pub struct Connection {
 
 impl Connection {
     fn with<T>(&self, work: impl FnOnce(&mut skep::Connection) -> skep::Result<T>) -> Result<T, Failure> {
+        fork::require_parent()?;
         let mut open =
             self.open.try_lock_for(PATIENCE).ok_or_else(|| Failure::misuse("the connection is busy"))?;
         Ok(work(open.as_mut().ok_or_else(|| Failure::misuse("the connection is closed"))?)?)
     }
 
     fn last(&self) -> Option<Arc<Shared>> {
-        self.last.lock().upgrade()
+        if fork::is_child() { None } else { self.last.lock().upgrade() }
     }
 
     /// Runs a statement. A query that is still being read holds locks for which that might wait for ever, so
@@ -119,7 +120,8 @@ impl Connection {
     }
 
     fn take_warnings(&self) -> Vec<String> {
-        self.open.try_lock().and_then(|mut open| Some(open.as_mut()?.take_warnings())).unwrap_or_default()
+        let open = self.open.try_lock().filter(|_| !fork::is_child());
+        open.and_then(|mut open| Some(open.as_mut()?.take_warnings())).unwrap_or_default()
     }
 
     fn cancel(&self) {
@@ -133,6 +135,14 @@ impl Connection {
 
     /// Rolls back, and finishes small compactions.
     fn close(&self, py: Python<'_>) {
-        py.detach(|| drop(self.open.lock().take()));
+        if !fork::is_child() {
+            py.detach(|| drop(self.open.lock().take()));
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        fork::abandon_in_child(self.open.get_mut());
     }
 }

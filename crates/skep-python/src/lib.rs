@@ -6,6 +6,7 @@
 mod capsules;
 mod connection;
 mod errors;
+mod fork;
 mod parameters;
 mod rows;
 mod values;
@@ -19,9 +20,10 @@ use pyo3::prelude::*;
 
 /// Runs the `skep` command, and gives its exit status.
 #[pyfunction]
-fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
+    fork::require_parent()?;
     let status = py.detach(|| skep_cli::main(arguments));
-    (0..=u8::MAX).find(|code| ExitCode::from(*code) == status).unwrap_or(1)
+    Ok((0..=u8::MAX).find(|code| ExitCode::from(*code) == status).unwrap_or(1))
 }
 
 #[pymodule]

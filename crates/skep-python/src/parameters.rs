@@ -7,8 +7,8 @@ use pyo3::types::{
     PyTzInfo,
 };
 use skep::Parameter;
-use skep_core::{Form, HiveType};
-use skep_values::{Builder, Cast, Strictness, Tz, Value, decimal, parse, time};
+use skep_core::{Form, HiveType, Precision};
+use skep_values::{Builder, Cast, Strictness, TimeExtent, Tz, Value, decimal, export, parse, time};
 
 use crate::errors::Failure;
 use crate::values::decimal_class;
@@ -19,11 +19,15 @@ const MAX_DEPTH: usize = 32;
 type Typed = (Value<'static>, HiveType);
 
 pub fn of(values: &[Bound<'_, PyAny>]) -> PyResult<Vec<Parameter>> {
-    let parameter = |value| {
-        let (value, ty) = typed(value, 0)?;
-        Ok(Builder::collect(&ty, Form::Micros, [value]).map_err(Failure::data)?.into())
-    };
-    values.iter().map(parameter).collect()
+    values.iter().map(|value| Ok(parameter(typed(value, 0)?).map_err(Failure::data)?)).collect()
+}
+
+fn parameter((value, ty): Typed) -> skep_values::Result<Parameter> {
+    let array = Builder::collect(&ty, Form::Query, [value])?;
+    let mut extent = TimeExtent::default();
+    extent.include(&array, &ty)?;
+    let precision = if extent.has_nanos { Precision::Nanos } else { Precision::Micros };
+    Ok(export(&array, &ty, precision)?.into())
 }
 
 fn typed(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Typed> {
@@ -101,7 +105,9 @@ fn days(date: &Bound<'_, PyAny>) -> PyResult<i32> {
 fn wall_clock(at: &Bound<'_, PyAny>) -> PyResult<i128> {
     let part = |name| at.getattr(name)?.extract::<u32>().map(i128::from);
     let seconds = (part("hour")? * 60 + part("minute")?) * 60 + part("second")?;
-    Ok(i128::from(days(at)?) * time::DAY + seconds * time::SECOND + part("microsecond")? * 1000)
+    // pandas' timestamps have three more digits than Python's.
+    let nanos = if at.hasattr("nanosecond")? { part("nanosecond")? } else { 0 };
+    Ok(i128::from(days(at)?) * time::DAY + seconds * time::SECOND + part("microsecond")? * 1000 + nanos)
 }
 
 /// The members of a collection, cast to the one type that holds them all.

@@ -15,7 +15,7 @@ use skep::Canceller;
 
 use crate::errors::Failure;
 use crate::waiting::interruptibly;
-use crate::{capsules, values};
+use crate::{capsules, fork, values};
 
 #[derive(Default)]
 struct State {
@@ -64,6 +64,7 @@ impl Shared {
         py: Python<'_>,
         work: impl FnOnce(&mut State) -> Result<T, Failure> + Send,
     ) -> PyResult<T> {
+        fork::require_parent()?;
         // With nothing left to compute there is nothing to wait for.
         if let Some(mut state) = self.state.try_lock().filter(|state| state.running.is_none()) {
             return Ok(work(&mut state)?);
@@ -85,7 +86,16 @@ impl Shared {
     }
 
     pub fn end(&self, py: Python<'_>, why: &str) {
+        if fork::is_child() {
+            return;
+        }
         py.detach(|| *self.state.lock() = State { failure: Some(Failure::misuse(why)), ..State::default() });
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        fork::abandon_in_child(self.state.get_mut());
     }
 }
 
@@ -159,7 +169,9 @@ impl Iterator for Export {
         };
         let batch = match thread::current().id() == self.asker {
             true => Python::attach(|py| self.shared.run(py, take).map_err(|error| pass_on(py, &error))),
-            false => take(&mut self.shared.state.lock()).map_err(|failure| failure.message),
+            false => fork::require_parent()
+                .and_then(|()| take(&mut self.shared.state.lock()))
+                .map_err(|failure| failure.message),
         };
         // Arrow's C interface ends a message at a zero byte, and the crate panics on one.
         batch.map_err(|message| ArrowError::ExternalError(message.replace('\0', "\\0").into())).transpose()

@@ -9,6 +9,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 
 use crate::errors::Failure;
+use crate::fork;
 
 const TICK: Duration = Duration::from_millis(50);
 /// Enough that a statement seldom has to map a deeper one. Only the pages that are touched cost memory.
@@ -20,6 +21,7 @@ pub fn interruptibly<T: Send>(
     cancel: impl Fn() + Send,
     work: impl FnOnce() -> Result<T, Failure> + Send,
 ) -> PyResult<T> {
+    fork::require_parent()?;
     let (result, interrupt) = py.detach(move || {
         std::thread::scope(|scope| {
             let ((running, ended), mut interrupt) = (channel::<()>(), None);

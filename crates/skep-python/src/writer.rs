@@ -4,9 +4,9 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use skep::{Canceller, StreamWriter};
 
-use crate::capsules;
 use crate::errors::Failure;
 use crate::waiting::interruptibly;
+use crate::{capsules, fork};
 
 #[pyclass(frozen, module = "skep._native")]
 pub struct Writer {
@@ -20,6 +20,7 @@ impl Writer {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut StreamWriter) -> Result<T, Failure>) -> Result<T, Failure> {
+        fork::require_parent()?;
         let mut open = self.open.try_lock().ok_or_else(|| Failure::misuse("the writer is busy"))?;
         work(open.as_mut().ok_or_else(|| Failure::misuse("the writer is closed"))?)
     }
@@ -76,6 +77,14 @@ impl Writer {
     }
 
     fn close(&self, py: Python<'_>) {
-        py.detach(|| drop(self.open.lock().take()));
+        if !fork::is_child() {
+            py.detach(|| drop(self.open.lock().take()));
+        }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        fork::abandon_in_child(self.open.get_mut());
     }
 }

@@ -108,3 +108,8 @@ def test_a_writer_resumes_from_its_offset(db, committed):
         writer.write_json('{"id": 4}')
         raise KeyError
     assert (db.stream("t", source="topic").offset, committed()) == ("2", [1, 2])
+
+
+def test_a_pandas_timestamp_keeps_its_nanoseconds(db):
+    at = "2024-01-31 10:00:00.123456789"
+    assert db.execute("SELECT CAST(? AS string)", [pandas.Timestamp(at)]).fetchall() == [(at,)]

@@ -97,3 +97,31 @@ def test_the_package_is_typed_and_its_stubs_name_all_that_is_native():
     classes = [value for value in vars(skep._native).values() if isinstance(value, type)]
     names = [name for owner in [skep._native, *classes] for name in vars(owner) if not name.startswith("_")]
     assert (package / "py.typed").exists() and [name for name in names if name not in stubs] == []
+
+
+FORKING = """
+import os, sys, skep
+
+db = skep.connect(sys.argv[1])
+db.executescript("BEGIN; INSERT INTO t VALUES (1, 'a')")
+result = db.execute("SELECT * FROM range(1000000)")
+if os.fork() == 0:
+    for call in (lambda: db.execute("SELECT 1"), result.fetchall, db.commit, lambda: skep.connect(sys.argv[1])):
+        try:
+            call()
+        except skep.ProgrammingError as error:
+            print("forked" in str(error))
+    db.close()
+    sys.exit()
+assert os.wait()[1] == 0
+assert len(result.fetchall()) == 1000000
+db.commit()
+"""
+
+
+def test_a_forked_child_is_refused_and_spares_its_parents_transaction(db, warehouse, committed):
+    done = subprocess.run(
+        [sys.executable, "-c", FORKING, warehouse], capture_output=True, text=True, timeout=120, check=True
+    )
+    assert done.stdout.split() == ["True"] * 4
+    assert committed() == [1]

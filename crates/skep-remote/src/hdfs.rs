@@ -56,7 +56,8 @@ impl Hdfs {
         let is_hadoops = |key: &str| {
             ["dfs.", "fs.defaultFS", "hadoop.security."].iter().any(|start| key.starts_with(start))
         };
-        let config = settings.all().into_iter().filter(|(key, _)| is_hadoops(key));
+        let config = settings.all().into_keys().filter(|key| is_hadoops(key));
+        let config = config.filter_map(|key| Some((key, settings.reveal(key)?)));
         let builder = ClientBuilder::new().with_url(format!("hdfs://{authority}")).with_config(config);
         let builder = user.into_iter().fold(builder, ClientBuilder::with_user);
         let umask = settings.get("fs.permissions.umask-mode").unwrap_or("022");

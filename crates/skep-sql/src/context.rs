@@ -1,6 +1,8 @@
 //! What one statement knows of its session.
 
+use std::fs::Permissions;
 use std::ops::Deref;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::OnceLock;
 
 use skep_core::TableName;
@@ -32,7 +34,10 @@ impl Temporary {
         if let Some(engine) = self.get() {
             return Ok(engine);
         }
-        let dir = TempDir::with_prefix(skep_core::storage::scratch_prefix())
+        let dir = tempfile::Builder::new()
+            .prefix(&skep_core::storage::scratch_prefix())
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
             .map_err(StorageError::of("create a directory in", &std::env::temp_dir()))?;
         let engine = Engine::open_on(
             std::sync::Arc::new(skep_remote::Router::new(settings)),

@@ -61,8 +61,12 @@ pub enum Error {
     Check { table: TableName, name: String, condition: String, row: String },
     #[error("cardinality violation in MERGE: several source rows match one row of {0}; nothing was changed")]
     Cardinality(TableName),
-    #[error("the variable ${{{0}}} is not set; give it with --hivevar or SET hivevar:{0}=…")]
-    UnsetVariable(String),
+    #[error(
+        "the variable ${{{name}}} is not set; {advice}. For the text itself, write $\\{{{name}}} in a string"
+    )]
+    UnsetVariable { name: String, advice: String },
+    #[error("${{{0}}} is a secret of the configuration, which statements cannot use")]
+    SecretVariable(String),
     #[error("variables nest more than {depth} deep, are used over {uses} times, or add over {bytes} bytes")]
     VariableLimit { depth: usize, uses: usize, bytes: usize },
     #[error("a transaction is already open")]

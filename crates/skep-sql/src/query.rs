@@ -2,7 +2,7 @@
 
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::logical_expr::LogicalPlan;
-use skep_core::{Field, TableName};
+use skep_core::{Field, Form, TableName};
 use skep_hiveql::ast;
 use skep_metastore::Table;
 use skep_plan::{Binder, Bound};
@@ -98,7 +98,7 @@ impl Query {
         transactions: &mut Transactions<'_>,
         columns: Vec<Field>,
     ) -> Result<Rows> {
-        Ok(Rows::new(columns, cx.env.form, cx.stream(self.execution(cx, transactions)?)?))
+        Ok(Rows::new(columns, Form::Query, cx.stream(self.execution(cx, transactions)?)?))
     }
 }
 

@@ -45,23 +45,13 @@ impl Rewriter for QueryRewriter {
         dir: &Path,
         cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Result<Published, RewriteError> {
-        let mut runner = self.runner(plan)?;
+        let runner = self.runner(plan)?;
         let check = || check(cancelled);
         Ok(match &plan.task {
             Task::Rebalance { write_id, order_by } => {
                 rebalance(&runner, plan, dir, *write_id, order_by.as_deref(), &check)?
             }
-            // Parquet holds either every year or every digit. Microseconds serve unless they would drop digits.
-            Task::Compact { inputs, txn } => {
-                runner.env.form = Form::Micros;
-                match compact(&runner, plan, dir, inputs, *txn, &check)? {
-                    Some(published) => published,
-                    None => {
-                        runner.env.form = Form::Nanos;
-                        compact(&runner, plan, dir, inputs, *txn, &check)?.expect("nanoseconds drop no digit")
-                    }
-                }
-            }
+            Task::Compact { inputs, txn } => compact(&runner, plan, dir, inputs, *txn, &check)?,
         })
     }
 
@@ -78,7 +68,7 @@ fn check(cancelled: &dyn Fn() -> bool) -> Result<()> {
     if cancelled() { Err(Error::Cancelled) } else { Ok(()) }
 }
 
-/// Rewrites an insert-only table's `inputs`, or gives `None` if the runner's form would drop digits.
+/// Rewrites an insert-only table's `inputs`.
 fn compact(
     runner: &Runner,
     plan: &RewritePlan,
@@ -86,7 +76,7 @@ fn compact(
     inputs: &CompactionInputs,
     txn: TxnId,
     check: Check<'_>,
-) -> Result<Option<Published>> {
+) -> Result<Published> {
     let mut files = Vec::new();
     for name in inputs.originals.iter().chain(&inputs.directories) {
         files.extend(list_files(&*runner.storage, &plan.dir.join(name))?);
@@ -94,18 +84,15 @@ fn compact(
     let pieces = Finder::new(runner, &plan.table, None).of_files(&plan.partition.format, files)?;
     let shape = Shape::new(plan.table.fields(), Vec::new(), Form::Lossless, false);
     let staging = Staging::create(runner.storage.clone(), dir, inputs.output(txn))?;
-    let writing = Runner { remarks: Default::default(), ..runner.clone() };
-    let output = FileSet::new(&writing, staging.path(), &plan.table, &plan.partition.format)?;
+    let output = FileSet::new(runner, staging.path(), &plan.table, &plan.partition.format)?;
     for batch in Reader::new(runner, &shape, &shape.visible(), &[])?.read_all(pieces) {
         check()?;
         output.write(&batch?, BucketId(0))?;
-        if !writing.remarks.take().is_empty() {
-            return Ok(None);
-        } else if output.buffered_bytes() as u64 > FILE_BYTES / 2 {
+        if output.buffered_bytes() as u64 > FILE_BYTES / 2 {
             output.flush()?;
         }
     }
-    output.publish(staging).map(Some)
+    output.publish(staging)
 }
 
 /// The rows of `pieces`, exactly as stored, in the order `order_by`.
@@ -115,7 +102,7 @@ pub(crate) fn ordered(
     pieces: Vec<Piece>,
     order_by: Option<&str>,
 ) -> Result<Bound> {
-    let shape = Shape::new(table.fields(), Vec::new(), runner.env.form, true);
+    let shape = Shape::new(table.fields(), Vec::new(), Form::Query, true);
     let mut source = Provider::source(runner, shape, Origin::Pieces(table.name.to_string(), pieces));
     // `*` takes each lossless twin, and the keys find the columns that queries compute on.
     for index in 0..table.columns.len() {
@@ -140,11 +127,8 @@ fn rebalance(
     let table = &plan.table;
     let pieces =
         Finder::new(runner, table, None).of_partition(&plan.partition, &plan.dir, Some(&plan.snapshot))?;
-    let rows = Reader::count(
-        runner,
-        &Shape::new(table.fields(), Vec::new(), runner.env.form, false),
-        pieces.clone(),
-    )?;
+    let rows =
+        Reader::count(runner, &Shape::new(table.fields(), Vec::new(), Form::Query, false), pieces.clone())?;
     let by_size = pieces.iter().map(|piece| piece.bytes).sum::<u64>().div_ceil(FILE_BYTES);
     let files = plan.buckets().map_or(by_size, u64::from).clamp(1, 4096);
     let query = runner.optimize(&ordered(runner, table, pieces, order_by)?.plan)?;

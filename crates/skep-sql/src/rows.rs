@@ -50,7 +50,7 @@ impl Rows {
 
     /// The result of a statement that has none.
     pub(crate) fn none() -> Self {
-        Self::new(Vec::new(), Form::Micros, std::iter::empty())
+        Self::new(Vec::new(), Form::Query, std::iter::empty())
     }
 
     pub(crate) fn of_change(rows: u64) -> Self {
@@ -72,7 +72,7 @@ impl Rows {
     ) -> Result<Self> {
         let rows: Vec<_> =
             rows.into_iter().map(|row| row.map(|text| Value::Text(text.into())).to_vec()).collect();
-        Self::of_values(names.map(|name| Field::new(name, HiveType::String)).to_vec(), Form::Micros, &rows)
+        Self::of_values(names.map(|name| Field::new(name, HiveType::String)).to_vec(), Form::Query, &rows)
     }
 
     pub(crate) fn on_end(mut self, ending: impl FnOnce(bool) -> Result<()> + Send + 'static) -> Self {

@@ -1,7 +1,6 @@
 //! Drives DataFusion for one statement: optimises plans, and runs them on the query threads.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -14,7 +13,7 @@ use futures::StreamExt;
 use skep_core::Settings;
 use skep_core::storage::Storage;
 use skep_formats::Remarks;
-use skep_plan::Env;
+use skep_plan::{Conventions, Env};
 use skep_values::Tz;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -42,7 +41,6 @@ pub(crate) struct Runner {
     pub env: Env,
     pub control: Arc<Control>,
     pub remarks: Remarks,
-    pub dropped_digits: Arc<AtomicBool>,
     pub cluster: Option<Arc<dyn Cluster>>,
 }
 
@@ -99,30 +97,17 @@ impl Runner {
         let env = Env {
             database: "default".into(),
             user: String::new(),
-            form: settings.timestamp_form,
+            conventions: Conventions::of(settings),
             zone: zone(settings)?,
             now: 0,
         };
         let settings = settings.clone();
-        Ok(Self {
-            storage,
-            settings,
-            env,
-            control,
-            remarks: Remarks::default(),
-            dropped_digits: Arc::default(),
-            cluster: None,
-        })
+        Ok(Self { storage, settings, env, control, remarks: Remarks::default(), cluster: None })
     }
 
     /// Turns what reads and writes have got past so far into warnings.
     pub fn report(&self) {
         self.remarks.take().into_iter().for_each(|remark| self.control.warn(remark));
-        if self.dropped_digits.swap(false, Relaxed) {
-            self.control.warn(
-                "timestamps were cut to microseconds; SET skep.timestamp.precision=nanos keeps every digit",
-            );
-        }
     }
 
     pub fn threads(&self) -> usize {

@@ -28,18 +28,18 @@ impl Variables {
     /// The value of `name`, which may have a namespace.
     pub fn get(&self, name: &str, settings: &Settings) -> Option<String> {
         match name.split_once(':') {
-            Some(("hiveconf", key)) => settings.get(key).map(str::to_owned),
+            Some(("hiveconf", key)) => settings.for_statement(key).map(str::to_owned),
             Some(("env", key)) => std::env::var(key).ok().filter(|_| !self.remote),
             Some(("hivevar" | "system", _)) => self.values.get(name).cloned(),
             _ => self
                 .values
                 .get(&format!("hivevar:{name}"))
                 .cloned()
-                .or_else(|| settings.get(name).map(str::to_owned)),
+                .or_else(|| settings.for_statement(name).map(str::to_owned)),
         }
     }
 
-    /// `text` with every variable replaced. As in Hive, one that is not set stays as it is.
+    /// `text` with every variable replaced. One that is not set stays as it is.
     pub fn substitute<'a>(&self, text: &'a str, settings: &Settings) -> Result<Cow<'a, str>> {
         let (limit, mut text) = (text.len() + MAX_GROWTH, Cow::Borrowed(text));
         if !settings.variable_substitute || !text.contains("${") {
@@ -67,7 +67,24 @@ impl Variables {
     }
 }
 
-/// The name of the first variable that is left in `text`.
-pub(crate) fn first_unset(text: &str) -> Option<&str> {
-    text.contains("${").then(|| REFERENCE.captures(text)?.get(1)).flatten().map(|name| name.as_str())
+/// Fails if a variable is left in any of `parts`. Hive would take it as plain text.
+pub(crate) fn require_none_left<'a>(
+    parts: impl IntoIterator<Item = &'a str>,
+    settings: &Settings,
+) -> Result<()> {
+    let mut parts = parts.into_iter().filter(|_| settings.variable_substitute);
+    let Some(name) = parts.find_map(|part| REFERENCE.captures(part)?.get(1)) else { return Ok(()) };
+    let name = name.as_str();
+    let (namespace, key) = name.split_once(':').unwrap_or_default();
+    if settings.is_sealed(name) || (namespace == "hiveconf" && settings.is_sealed(key)) {
+        return Err(Error::SecretVariable(name.to_owned()));
+    }
+    let advice = match namespace {
+        "hiveconf" => format!("give it with --hiveconf {key}=… or SET {key}=…"),
+        "env" => format!("export {key} before a local skep starts"),
+        "system" => format!("give it with SET {name}=…"),
+        "hivevar" => format!("give it with --hivevar {key}=… or SET {name}=…"),
+        _ => format!("give it with --hivevar {name}=… or SET hivevar:{name}=…"),
+    };
+    Err(Error::UnsetVariable { name: name.to_owned(), advice })
 }

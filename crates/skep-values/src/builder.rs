@@ -7,7 +7,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::*;
 use skep_core::{Form, HiveType};
 
-use crate::{Result, Value, ValueError, time};
+use crate::{Result, Value, ValueError, decimal};
 
 /// Builds the array that carries a Hive type in one form.
 pub struct Builder {
@@ -63,7 +63,7 @@ impl Builder {
         builder.finish()
     }
 
-    /// Adds a value, which is null or of the builder's type. Digits that the form lacks are dropped.
+    /// Adds a value, which is null or of the builder's type.
     pub fn push(&mut self, value: &Value<'_>) -> Result<()> {
         self.nulls.append(!value.is_null());
         match (&mut self.values, value) {
@@ -73,23 +73,13 @@ impl Builder {
             (Values::Narrow(values), Value::Date(value) | Value::Months(value)) => {
                 values.push(i64::from(*value))
             }
-            (
-                Values::Narrow(values),
-                Value::Timestamp(nanos) | Value::Instant(nanos) | Value::Span(nanos),
-            ) => {
-                let micros = matches!(
-                    self.data_type,
-                    DataType::Timestamp(TimeUnit::Microsecond, _) | DataType::Duration(TimeUnit::Microsecond)
-                );
-                let ticks = i64::try_from(if micros { nanos.div_euclid(1000) } else { *nanos });
-                values.push(ticks.map_err(|_| ValueError::OutsideNanos(time::timestamp_text(*nanos)))?);
-            }
             (Values::Wide(values), Value::Null) => values.push(0),
-            (
-                Values::Wide(values),
-                Value::Decimal(value, _) | Value::Timestamp(value) | Value::Instant(value),
-            ) => {
-                values.push(*value);
+            (Values::Wide(values), Value::Decimal(digits, _)) => values.push(*digits),
+            (Values::Wide(values), Value::Timestamp(nanos) | Value::Instant(nanos) | Value::Span(nanos)) => {
+                if !decimal::fits(*nanos, 21) {
+                    return Err(ValueError::TooFar);
+                }
+                values.push(*nanos);
             }
             (Values::Floating(values), Value::Null) => values.push(0.0),
             (Values::Floating(values), Value::Float(value)) => values.push(f64::from(*value)),
@@ -163,10 +153,6 @@ impl Builder {
                 DataType::Int32 => array!(Int32Type, values),
                 DataType::Date32 => array!(Date32Type, values),
                 DataType::Interval(_) => array!(IntervalYearMonthType, values),
-                DataType::Timestamp(TimeUnit::Microsecond, _) => array!(TimestampMicrosecondType, values),
-                DataType::Timestamp(..) => array!(TimestampNanosecondType, values),
-                DataType::Duration(TimeUnit::Microsecond) => array!(DurationMicrosecondType, values),
-                DataType::Duration(_) => array!(DurationNanosecondType, values),
                 _ => array!(Int64Type, values),
             },
             (Values::Wide(values), _) => array!(Decimal128Type, values),

@@ -4,8 +4,10 @@
 //! a column is an error. Invariant: a strict cast never turns a value into `NULL`, wraps it or cuts it short.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{Date32Type, Decimal128Type};
 use chrono_tz::Tz;
 use skep_core::{Form, HiveType};
 
@@ -61,6 +63,9 @@ pub fn can_cast(from: &HiveType, to: &HiveType) -> bool {
 impl Cast {
     /// Casts an array that carries `from` in any form to one that carries `to` in `form`.
     pub fn array(self, array: &dyn Array, from: &HiveType, to: &HiveType, form: Form) -> Result<ArrayRef> {
+        if (from, to) == (&HiveType::Timestamp, &HiveType::Date) {
+            return Ok(Arc::new(array.as_primitive::<Decimal128Type>().unary::<_, Date32Type>(time::day_of)));
+        }
         let mut builder = Builder::new(to, form);
         for row in 0..array.len() {
             builder.push(&self.value(Value::at(array, from, row), from, to)?)?;
@@ -204,7 +209,7 @@ impl Cast {
             Value::Instant(instant) => Some(time::to_wall_clock(*instant, self.zone)),
             seconds => {
                 let (digits, scale) = exact(seconds)?;
-                decimal::rescale(digits, scale, 9).filter(|nanos| time::datetime(*nanos).is_some())
+                decimal::rescale(digits, scale, 9).filter(|nanos| decimal::fits(*nanos, 21))
             }
         }
     }

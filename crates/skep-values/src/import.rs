@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
 use chrono_tz::Tz;
-use skep_core::{Field, Form, HiveType, MAX_DECIMAL_PRECISION};
+use skep_core::{Field, Form, HiveType, MAX_DECIMAL_PRECISION, NANOSECONDS};
 
-use crate::{Cast, Result, Strictness, ValueError, can_cast};
+use crate::{Cast, Result, Strictness, ValueError, can_cast, decimal, time};
 
 /// The Hive type that holds every value of an Arrow type.
 pub fn hive_type_of(data_type: &DataType) -> Result<HiveType> {
@@ -62,20 +62,25 @@ pub fn hive_type_of(data_type: &DataType) -> Result<HiveType> {
 /// Converts a foreign array to one that carries `to` in `form`. Struct members are matched by name, and
 /// missing ones are null. A value that does not fit is an error.
 pub fn import(array: &ArrayRef, to: &HiveType, form: Form, zone: Tz) -> Result<ArrayRef> {
+    import_as(array, &hive_type_of(array.data_type())?, to, form, zone)
+}
+
+/// As [`import`], for an array that is known to hold `from`, and whose timestamps may already be Skep's.
+pub fn import_as(array: &ArrayRef, from: &HiveType, to: &HiveType, form: Form, zone: Tz) -> Result<ArrayRef> {
     let target = to.to_arrow(form);
     let exactly = |data_type: &DataType| {
         cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })
     };
-    let from = hive_type_of(array.data_type())?;
-    Ok(match (array.data_type(), to, &target) {
+    let convert = |array: &ArrayRef, from: &HiveType, to: &HiveType| import_as(array, from, to, form, zone);
+    Ok(match (array.data_type(), from, to, &target) {
         (DataType::Null, ..) => new_null_array(&target, array.len()),
-        (DataType::Dictionary(_, values), ..) => import(&exactly(values)?, to, form, zone)?,
+        (DataType::Dictionary(_, values), ..) => convert(&exactly(values)?, from, to)?,
         (DataType::LargeList(element) | DataType::FixedSizeList(element, _), ..) => {
-            import(&exactly(&DataType::List(element.clone()))?, to, form, zone)?
+            convert(&exactly(&DataType::List(element.clone()))?, from, to)?
         }
-        (DataType::List(_), HiveType::Array(element), DataType::List(field)) => {
+        (DataType::List(_), HiveType::Array(found), HiveType::Array(element), DataType::List(field)) => {
             let list = array.as_list::<i32>();
-            let elements = import(list.values(), element, form, zone)?;
+            let elements = convert(list.values(), found, element)?;
             Arc::new(ListArray::try_new(
                 field.clone(),
                 list.offsets().clone(),
@@ -83,12 +88,17 @@ pub fn import(array: &ArrayRef, to: &HiveType, form: Form, zone: Tz) -> Result<A
                 list.nulls().cloned(),
             )?)
         }
-        (DataType::Map(..), HiveType::Map(key, value), DataType::Map(field, _)) => {
+        (
+            DataType::Map(..),
+            HiveType::Map(found_key, found_value),
+            HiveType::Map(key, value),
+            DataType::Map(field, _),
+        ) => {
             let (map, DataType::Struct(pair)) = (array.as_map(), field.data_type()) else {
                 unreachable!("a map's entries are structs")
             };
             let columns =
-                vec![import(map.keys(), key, form, zone)?, import(map.values(), value, form, zone)?];
+                vec![convert(map.keys(), found_key, key)?, convert(map.values(), found_value, value)?];
             let entries = StructArray::try_new(pair.clone(), columns, None)?;
             Arc::new(MapArray::try_new(
                 field.clone(),
@@ -98,12 +108,16 @@ pub fn import(array: &ArrayRef, to: &HiveType, form: Form, zone: Tz) -> Result<A
                 false,
             )?)
         }
-        (DataType::Struct(found), HiveType::Struct(wanted), DataType::Struct(fields)) => {
-            let member =
-                |field: &Field| match found.iter().position(|f| f.name().to_lowercase() == field.name) {
-                    Some(index) => import(array.as_struct().column(index), &field.ty, form, zone),
-                    None => Ok(new_null_array(&field.ty.to_arrow(form), array.len())),
-                };
+        (
+            DataType::Struct(_),
+            HiveType::Struct(found),
+            HiveType::Struct(wanted),
+            DataType::Struct(fields),
+        ) => {
+            let member = |field: &Field| match found.iter().position(|f| f.name == field.name) {
+                Some(index) => convert(array.as_struct().column(index), &found[index].ty, &field.ty),
+                None => Ok(new_null_array(&field.ty.to_arrow(form), array.len())),
+            };
             let members = wanted.iter().map(member).collect::<Result<_>>()?;
             Arc::new(StructArray::try_new_with_length(
                 fields.clone(),
@@ -112,21 +126,34 @@ pub fn import(array: &ArrayRef, to: &HiveType, form: Form, zone: Tz) -> Result<A
                 array.len(),
             )?)
         }
-        _ if from.is_nested() || !can_cast(&from, to) => {
-            return Err(ValueError::NoCast { from, to: to.clone() });
+        _ if from.is_nested() || !can_cast(from, to) => {
+            return Err(ValueError::NoCast { from: from.clone(), to: to.clone() });
         }
         (source, ..) => {
-            let own_form = if matches!(source, DataType::Timestamp(TimeUnit::Nanosecond, _)) {
-                Form::Nanos
-            } else {
-                Form::Micros
+            let own = match source {
+                DataType::Timestamp(unit, _) => to_nanoseconds(array, *unit)?,
+                _ => exactly(&from.to_arrow(Form::Query))?,
             };
-            let own = exactly(&from.to_arrow(own_form))?;
-            if from == *to && *own.data_type() == target {
+            if from == to && *own.data_type() == target {
                 own
             } else {
-                Cast { strictness: Strictness::Strict, zone }.array(&own, &from, to, form)?
+                Cast { strictness: Strictness::Strict, zone }.array(&own, from, to, form)?
             }
         }
     })
+}
+
+/// Arrow's timestamps, which count `unit`s, as Skep's.
+pub fn to_nanoseconds(timestamps: &ArrayRef, unit: TimeUnit) -> Result<ArrayRef> {
+    let per_tick = match unit {
+        TimeUnit::Second => time::SECOND,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Nanosecond => 1,
+    };
+    let ticks = arrow::compute::cast(timestamps, &DataType::Int64)?;
+    let nanos = ticks.as_primitive::<Int64Type>().try_unary::<_, Decimal128Type, _>(|ticks| {
+        Some(i128::from(ticks) * per_tick).filter(|nanos| decimal::fits(*nanos, 21)).ok_or(ValueError::TooFar)
+    })?;
+    Ok(Arc::new(nanos.with_data_type(NANOSECONDS)))
 }

@@ -1,38 +1,30 @@
-//! Time zones and calendars as Java applies them to ORC's dates and timestamps.
-//!
-//! A timestamp is stored as seconds since 2015-01-01 00:00:00 in the writer's zone. Reading adds that
-//! instant, then the zone's offset at the result, to recover what the writer's wall clock showed.
+//! The time zone that a Java program recorded in a file, with the offsets that Java gave it.
 
-use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
+use chrono::{FixedOffset, TimeZone};
 use chrono_tz::{OffsetComponents, Tz};
 
-/// 2015-01-01 00:00:00 in seconds since 1970.
-pub const ORC_EPOCH: i64 = 1_420_070_400;
-pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
-pub const SECONDS_PER_DAY: i64 = 86_400;
-/// 1582-10-15, before which the hybrid calendar is Julian.
-pub const FIRST_GREGORIAN_DAY: i64 = -141_427;
+use crate::time;
 
-/// Java's zone tables start here; before it, they give the zone's present standard offset.
+/// The tables of `java.util.TimeZone` start here.
 const YEAR_1900: i64 = -2_208_988_800;
-/// chrono-tz's tables stop a little after this, whereas Java applies the last rule for ever.
-const YEAR_2096: i64 = 3_976_214_400;
 
-/// The time zone that a stripe was written in.
-#[derive(Clone, Copy, Debug)]
-pub enum Zone {
+/// A time zone, as Java names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JavaZone {
     /// Seconds east of Greenwich.
     Fixed(i64),
+    /// A region.
     Named(Tz),
 }
 
-impl Zone {
+impl JavaZone {
+    /// Greenwich.
     pub const UTC: Self = Self::Fixed(0);
 
-    /// The zone with this Java id. A stripe that names none is taken to be in UTC.
+    /// The zone with this Java id. No id at all means UTC.
     pub fn parse(id: &str) -> Option<Self> {
         let name = match id {
-            "" | "UTC" | "GMT" | "Etc/UTC" => return Some(Self::UTC),
+            "" | "Z" | "UTC" | "GMT" | "Etc/UTC" => return Some(Self::UTC),
             "PST" => "America/Los_Angeles",
             "CST" => "America/Chicago",
             "IST" => "Asia/Kolkata",
@@ -40,86 +32,60 @@ impl Zone {
             "JST" => "Asia/Tokyo",
             name => name,
         };
-        let custom = || name.strip_prefix("GMT")?.parse::<chrono::FixedOffset>().ok();
-        name.parse().map(Self::Named).ok().or_else(|| Some(Self::Fixed(custom()?.local_minus_utc().into())))
+        if let Ok(region) = name.parse() {
+            return Some(Self::Named(region));
+        }
+        let offset = ["GMT", "UTC", "UT"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+        Some(Self::Fixed(offset.parse::<FixedOffset>().ok()?.local_minus_utc().into()))
     }
 
-    /// The instant that stored seconds count from.
-    pub fn epoch(self) -> i64 {
-        ORC_EPOCH - self.offset_at(ORC_EPOCH - self.offset_at(ORC_EPOCH))
-    }
-
-    /// Seconds to add to `instant` to get the wall clock.
+    /// Seconds to add to `instant` to get the wall clock, as `java.time` has them.
+    #[inline]
     pub fn offset_at(self, instant: i64) -> i64 {
-        let zone = match self {
-            Self::Fixed(offset) => return offset,
-            Self::Named(zone) => zone,
-        };
-        let at = |instant| {
-            zone.offset_from_utc_datetime(
-                &DateTime::from_timestamp(instant, 0).unwrap_or_default().naive_utc(),
-            )
-        };
-        match instant {
-            ..YEAR_1900 => at(YEAR_2096).base_utc_offset().num_seconds(),
-            YEAR_1900..YEAR_2096 => at(instant).fix().local_minus_utc().into(),
-            _ => at(in_like_year(instant).unwrap_or(YEAR_2096)).fix().local_minus_utc().into(),
+        match self {
+            Self::Fixed(offset) => offset,
+            Self::Named(zone) => time::offset_at(instant, zone),
+        }
+    }
+
+    /// The same as `java.util.TimeZone` has them. Before 1900 it gives the zone's present standard offset.
+    #[inline]
+    pub fn legacy_offset_at(self, instant: i64) -> i64 {
+        match self {
+            Self::Named(zone) if instant < YEAR_1900 => {
+                zone.offset_from_utc_datetime(&time::END_OF_ZONE_TABLES).base_utc_offset().num_seconds()
+            }
+            _ => self.offset_at(instant),
         }
     }
 }
 
-/// The same date and time in a year that the tables cover and in which it falls on the same weekday.
-fn in_like_year(instant: i64) -> Option<i64> {
-    let time = DateTime::from_timestamp(instant, 0)?;
-    let mut candidates = (2068..2096).filter_map(|year| time.with_year(year));
-    candidates.find(|like| like.weekday() == time.weekday()).map(|like| like.timestamp())
-}
-
-/// The proleptic Gregorian day that bears the same year, month and day as `day` does in the hybrid calendar.
-pub fn hybrid_to_proleptic(day: i64) -> i64 {
-    if day >= FIRST_GREGORIAN_DAY {
-        return day;
-    }
-    // Counting years from 1 March puts each leap day last, so the day of the year means the same in both.
-    const JULIAN_MARCH_OF_YEAR_0: i64 = -719_470;
-    let elapsed = day - JULIAN_MARCH_OF_YEAR_0;
-    let year = (4 * elapsed + 3).div_euclid(1461);
-    let day_of_year = elapsed - (1461 * year).div_euclid(4);
-    let march = i32::try_from(year).ok().and_then(|year| NaiveDate::from_ymd_opt(year, 3, 1));
-    march.map_or(day, |march| i64::from(march.to_epoch_days()) + day_of_year)
-}
-
-/// [`hybrid_to_proleptic`] for seconds since 1970.
-pub fn hybrid_seconds_to_proleptic(seconds: i64) -> i64 {
-    let day = seconds.div_euclid(SECONDS_PER_DAY);
-    seconds.saturating_add((hybrid_to_proleptic(day) - day) * SECONDS_PER_DAY)
-}
-
 #[cfg(test)]
 mod tests {
+    use chrono::NaiveDate;
+
     use super::*;
 
-    fn day(year: i32, month: u32, day: u32) -> i64 {
-        NaiveDate::from_ymd_opt(year, month, day).unwrap().to_epoch_days().into()
-    }
-
-    #[test]
-    fn julian_days_keep_their_names() {
-        assert_eq!(hybrid_to_proleptic(FIRST_GREGORIAN_DAY), day(1582, 10, 15));
-        assert_eq!(hybrid_to_proleptic(FIRST_GREGORIAN_DAY - 1), day(1582, 10, 4));
-        assert_eq!(hybrid_to_proleptic(-719_164), day(1, 1, 1));
-        assert_eq!(hybrid_to_proleptic(day(1000, 1, 6)), day(1000, 1, 1));
+    fn first_of(year: i32, month: u32) -> i64 {
+        i64::from(NaiveDate::from_ymd_opt(year, month, 1).unwrap().to_epoch_days()) * time::SECONDS_PER_DAY
     }
 
     #[test]
     fn zones_follow_java_outside_their_tables() {
-        let pacific = Zone::parse("US/Pacific").unwrap();
-        let hours = |year, month| pacific.offset_at(day(year, month, 1) * SECONDS_PER_DAY) as f64 / 3600.0;
+        let pacific = JavaZone::parse("US/Pacific").unwrap();
+        let hours = |year, month| pacific.legacy_offset_at(first_of(year, month)) as f64 / 3600.0;
         assert_eq!(
             [hours(1800, 7), hours(2020, 7), hours(9999, 7), hours(9999, 12)],
             [-8.0, -7.0, -7.0, -8.0]
         );
-        assert_eq!(Zone::parse("GMT+05:30").unwrap().offset_at(0), 19_800);
-        assert!(Zone::parse("Mars/Olympus").is_none());
+        assert_eq!(pacific.offset_at(first_of(1800, 7)), -(7 * 3600 + 52 * 60 + 58));
+    }
+
+    #[test]
+    fn an_offset_is_a_zone_in_each_of_javas_spellings() {
+        for id in ["GMT+05:30", "UTC+05:30", "+05:30"] {
+            assert_eq!(JavaZone::parse(id), Some(JavaZone::Fixed(19_800)));
+        }
+        assert!(JavaZone::parse("Mars/Olympus").is_none());
     }
 }

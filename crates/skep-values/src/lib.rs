@@ -5,11 +5,15 @@
 //! Invariant: nothing here depends on DataFusion, so these rules build and test in seconds.
 
 mod builder;
+pub mod calendar;
 mod cast;
 pub mod decimal;
 mod display;
+mod export;
 mod import;
 pub mod java_time;
+mod java_zone;
+mod nested;
 pub mod parse;
 pub mod time;
 mod value;
@@ -18,7 +22,10 @@ pub use builder::Builder;
 pub use cast::{Cast, Strictness, can_cast};
 pub use chrono_tz::Tz;
 pub use display::Style;
-pub use import::{hive_type_of, import};
+pub use export::{TimeExtent, export, exported_type};
+pub use import::{hive_type_of, import, import_as, to_nanoseconds};
+pub use java_zone::JavaZone;
+pub use nested::map_scalars;
 use skep_core::HiveType;
 pub use value::Value;
 
@@ -30,6 +37,8 @@ pub enum ValueError {
     DoesNotFit { value: String, ty: HiveType },
     #[error("the timestamp {0} is outside the years 1677 to 2262 that skep.timestamp.precision=nanos allows")]
     OutsideNanos(String),
+    #[error("a time or an interval reaches beyond 30,000 years")]
+    TooFar,
     #[error("a value of type {from} cannot become {to}")]
     NoCast { from: HiveType, to: HiveType },
     #[error("Hive has no type for Arrow's {0}")]

@@ -47,7 +47,7 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// The cell at `row` of `array`, which carries `ty` in any form.
+    /// The cell at `row` of `array`, which carries `ty` in either form, or as it was [exported](crate::export).
     pub fn at(array: &'a dyn Array, ty: &HiveType, row: usize) -> Self {
         if array.is_null(row) {
             return Self::Null;

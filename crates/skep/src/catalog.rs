@@ -17,6 +17,7 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use skep_core::TableName;
 use skep_hiveql::{quoted_name, quoted_text};
 
+use crate::rows::exported_schema;
 use crate::{Error, Rows, Warehouse};
 
 fn external(error: impl Into<skep_sql::Error>) -> DataFusionError {
@@ -91,14 +92,9 @@ impl SchemaProvider for Database {
         let Some(table) = warehouse.0.engine().metastore().table(&name).map_err(external)? else {
             return Ok(None);
         };
-        let form = warehouse.0.settings().timestamp_form;
-        let fields: Vec<_> = table
-            .columns
-            .iter()
-            .chain(&table.partition_columns)
-            .map(|column| column.field.to_arrow(form))
-            .collect();
-        Ok(Some(Arc::new(Table { warehouse, name, schema: Arc::new(arrow::datatypes::Schema::new(fields)) })))
+        let columns = table.columns.iter().chain(&table.partition_columns).map(|column| &column.field);
+        let schema = exported_schema(columns, warehouse.0.settings().timestamp_precision);
+        Ok(Some(Arc::new(Table { warehouse, name, schema })))
     }
 
     fn table_exist(&self, name: &str) -> bool {

@@ -27,7 +27,8 @@ impl Canceller {
 impl Connection {
     /// Runs one statement and gives its rows. A write is complete on return; a query runs as they are taken.
     pub fn query(&mut self, sql: &str) -> Result<Rows> {
-        self.0.execute(sql).map(Rows).map_err(Error::new)
+        let result = self.0.execute(sql);
+        self.rows(result)
     }
 
     /// Runs one statement to its end, and gives the number of rows that it inserted, updated or deleted.
@@ -36,12 +37,18 @@ impl Connection {
     }
 
     fn execute_at(&mut self, sql: &str, start: Position) -> Result<u64> {
-        Rows(self.0.execute_at(sql, start).map_err(Error::new)?).finish()
+        let result = self.0.execute_at(sql, start);
+        self.rows(result)?.finish()
+    }
+
+    fn rows(&self, result: skep_sql::Result<skep_sql::Rows>) -> Result<Rows> {
+        Ok(Rows::new(result.map_err(Error::new)?, self.0.settings().timestamp_precision))
     }
 
     /// As [`query`](Self::query), with a value for each `?` in `sql`.
     pub fn query_with(&mut self, sql: &str, parameters: &[Parameter]) -> Result<Rows> {
-        self.0.execute_with(sql, arrays(parameters)).map(Rows).map_err(Error::new)
+        let result = self.0.execute_with(sql, arrays(parameters));
+        self.rows(result)
     }
 
     /// As [`execute`](Self::execute), with a value for each `?` in `sql`.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use skep_core::{Form, Settings};
+use skep_core::{Form, Precision, Settings};
 use skep_sql::direct::Files;
 
 use crate::{Error, Result, Rows};
@@ -16,6 +16,6 @@ pub fn scan(path: impl AsRef<Path>, valid_write_ids: Option<&str>) -> Result<Row
     let misspelt = |error| Error::new(skep_sql::Error::Argument(format!("{error}")));
     let valid = valid_write_ids.map(str::parse::<skep_core::ValidWriteIds>).transpose().map_err(misspelt)?;
     let rows =
-        Files::new(&Settings::default(), valid).and_then(|files| files.scan_as(path.as_ref(), Form::Micros));
-    rows.map(Rows).map_err(Error::new)
+        Files::new(&Settings::default(), valid).and_then(|files| files.scan_as(path.as_ref(), Form::Query));
+    Ok(Rows::new(rows.map_err(Error::new)?, Precision::Micros))
 }

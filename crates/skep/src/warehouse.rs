@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use skep_core::Settings;
+use skep_core::settings::Warning;
 
 use crate::{Connection, Error, Result};
 
@@ -32,10 +33,11 @@ impl Options {
     }
 }
 
-/// Leaves out the metastore's URL, which may hold a password.
+/// Leaves out the metastore's URL and the settings' values, which may hold passwords.
 impl std::fmt::Debug for Options {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Options").field("settings", &self.settings).finish_non_exhaustive()
+        let keys = Vec::from_iter(self.settings.iter().map(|(key, _)| key));
+        f.debug_struct("Options").field("settings", &keys).finish_non_exhaustive()
     }
 }
 
@@ -49,7 +51,9 @@ impl Warehouse {
     pub fn open_with(dir: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let mut settings = Settings::default();
         for (key, value) in &options.settings {
-            if let Some(warning) = settings.set(key, value).map_err(Error::new)? {
+            if let Some(warning @ Warning::UnknownKey { .. }) =
+                settings.set(key, value).map_err(Error::new)?
+            {
                 return Err(Error::new(skep_sql::Error::Unsupported(format!("a setting: {warning}"))));
             }
         }

@@ -23,6 +23,7 @@ mod remote;
 mod round_trip;
 mod syncs;
 mod tables;
+mod times;
 mod trino;
 mod version1;
 mod version3;

@@ -47,6 +47,7 @@ pub fn cases() -> Result<Vec<Case>> {
     );
     cases.push(case("nanoseconds", nanoseconds_survive_an_update_and_a_compaction));
     cases.push(case("awkward-times", hive_reads_times_that_it_cannot_write));
+    cases.push(case("parquet-times", super::times::parquet_with_hive4));
     Ok(cases)
 }
 
@@ -100,7 +101,6 @@ fn every_type_hashes_alike(lab: &mut Lab, version: u8) -> Result<()> {
     pair.agree(&format!("key_type, n, {BUCKET}"), "t", "t")
 }
 
-/// Skep's queries see microseconds by default, but what it only carries over must keep every digit.
 fn nanoseconds_survive_an_update_and_a_compaction(lab: &mut Lab) -> Result<()> {
     let insert =
         "INSERT INTO @ VALUES (1, '9999-12-31 23:59:59.999999999'), (2, '1900-01-01 00:00:00.000000001');";

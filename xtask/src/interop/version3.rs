@@ -7,13 +7,21 @@ use anyhow::{Result, ensure};
 use super::beside_hive::{INSERT, OVERWRITE, UPDATE, Version, run};
 use super::engines::{ACID, Engines};
 use super::hive_metastore::HiveMetastore;
-use super::{Case, case};
+use super::lab::Lab;
+use super::{Case, case, times};
 use crate::process::output;
 use crate::sql::{Sql, refuses};
 
-/// One case, since Hive takes long to start.
+/// Few cases, since Hive takes long to start.
 pub fn cases() -> Result<Vec<Case>> {
-    Ok(vec![case("beside", |lab| run(lab, &HIVE3))])
+    Ok(vec![case("beside", |lab| run(lab, &HIVE3)), case("times", exchange_times)])
+}
+
+fn exchange_times(lab: &mut Lab) -> Result<()> {
+    lab.stop_hive();
+    let (metastore, hive) = HiveMetastore::start_version3(&lab.dir)?;
+    let mut engines = Engines::beside(hive, &lab.binary()?, &lab.dir, &[&metastore.option()])?;
+    times::with_hive3(&mut engines.hive, &mut engines.skep, &lab.dir)
 }
 
 /// If a table changes before Hive 3.1.3 has its lock for an update or an overwrite, it plans the statement again and

@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
@@ -40,8 +39,6 @@ pub struct Read {
     pub outputs: Vec<Output>,
     /// A condition on the rows.
     pub filter: Option<RowFilter>,
-    /// Set when a timestamp in [`Form::Micros`] loses digits.
-    pub dropped_digits: Arc<AtomicBool>,
 }
 
 impl Read {
@@ -55,7 +52,7 @@ impl Table {
     /// The schema of batches of `outputs`.
     pub fn schema(&self, outputs: &[Output]) -> Result<SchemaRef> {
         let field = |output: &Output| match *output {
-            Output::RowId => Ok(Field::new("ROW__ID", row_id_type()).to_arrow(Form::Micros)),
+            Output::RowId => Ok(Field::new("ROW__ID", row_id_type()).to_arrow(Form::Query)),
             Output::Column(index, form) => match self.columns.get(index) {
                 Some(column) => Ok(column.to_arrow(form)),
                 None => Err(Error::NoSuchColumn { index, columns: self.columns.len() }),
@@ -91,7 +88,7 @@ impl Table {
             Some(tail) => tail.clone(),
             None => Arc::new(Tail::read(&file, Some(split.length))?),
         };
-        let stripe = Stripe::open(file, tail.clone(), split.stripe, read.dropped_digits.clone())?;
+        let stripe = Stripe::open(file, tail.clone(), split.stripe)?;
         let columns = self.project(&tail, split.shape);
         let mut readers: Vec<(Output, Option<ColumnReader>)> = Vec::new();
         for output in read.outputs.iter().chain(conditions.flat_map(|condition| &condition.inputs)) {

@@ -32,8 +32,8 @@ fn a_value_hashes_alike_in_every_form_and_scale() {
         both(HiveType::Decimal(21, 1), decimal(-15, 1)),
         both(HiveType::Decimal(21, 4), decimal(-15000, 4))
     );
-    let micros = TimestampMicrosecondArray::from(vec![-1_500_000]);
-    assert_eq!(both(HiveType::Timestamp, micros), both(HiveType::Timestamp, decimal(-1_500_000_000, 9)));
+    let nanos = Decimal128Array::from(vec![-1_500_000_000]).with_data_type(skep_core::NANOSECONDS);
+    assert_eq!(both(HiveType::Timestamp, nanos), both(HiveType::Timestamp, decimal(-1_500_000_000, 9)));
     assert_eq!(
         both(HiveType::Char(4), StringArray::from(vec!["é  "])),
         both(HiveType::Char(4), BinaryViewArray::from_iter_values(["é"]))

@@ -52,7 +52,7 @@ fn id_columns(ids: &[RowId]) -> Vec<ArrayRef> {
 }
 
 fn id_array(ids: &[RowId]) -> StructArray {
-    let DataType::Struct(fields) = row_id_type().to_arrow(Form::Micros) else { unreachable!() };
+    let DataType::Struct(fields) = row_id_type().to_arrow(Form::Query) else { unreachable!() };
     StructArray::new(fields, id_columns(ids), None)
 }
 
@@ -100,7 +100,7 @@ impl Partition {
 
     /// The row id and `id` of each row of `splits`, sorted.
     fn read(&self, splits: &[Split], filter: Option<RowFilter>) -> Vec<(RowId, i32)> {
-        let outputs = vec![Output::Column(1, Form::Micros), Output::RowId, Output::Column(0, Form::Micros)];
+        let outputs = vec![Output::Column(1, Form::Query), Output::RowId, Output::Column(0, Form::Query)];
         let (read, mut found) = (Read { filter, ..Read::new(outputs) }, Vec::new());
         for batch in
             splits.iter().flat_map(|split| self.table.read(split, &read).unwrap()).map(Result::unwrap)

@@ -36,7 +36,7 @@ fn a_row_filter_keeps_the_live_rows_that_pass_and_cannot_fail_on_others() {
             partition.compact(CompactionKind::Major, &Snapshot::all()).unwrap();
         }
         for (modulus, fussy) in [(1, true), (3, true), (5000, true), (1, false), (2, false), (5000, false)] {
-            let filter = RowFilter::new(vec![Output::Column(0, Form::Micros)], move |batch| {
+            let filter = RowFilter::new(vec![Output::Column(0, Form::Query)], move |batch| {
                 let ids = batch.column(0).as_primitive::<Int32Type>().values();
                 if fussy && ids.iter().any(|id| id % 10 == 0) {
                     return Err(ArrowError::DivideByZero);
@@ -69,7 +69,7 @@ fn deletes_apply_to_a_base_whose_row_ids_have_gaps() {
 }
 
 fn on_ids(test: fn(i32) -> bool) -> RowFilter {
-    RowFilter::new(vec![Output::Column(0, Form::Micros)], move |batch| {
+    RowFilter::new(vec![Output::Column(0, Form::Query)], move |batch| {
         Ok(BooleanArray::from_unary(batch.column(0).as_primitive::<Int32Type>(), test))
     })
 }
@@ -129,7 +129,7 @@ fn columns_are_matched_by_position_and_widened() {
     let columns = [("key", HiveType::BigInt), ("label", HiveType::String), ("id", HiveType::Date)];
     let table = Table::new(partition.storage.clone(), columns.map(|(name, ty)| Field::new(name, ty)));
     let splits = table.plan(&partition.path, &Snapshot::all(), &Pruning::default()).unwrap().splits;
-    let read = Read::new(vec![Output::Column(0, Form::Micros), Output::Column(2, Form::Micros)]);
+    let read = Read::new(vec![Output::Column(0, Form::Query), Output::Column(2, Form::Query)]);
     let batch = table.read(&splits[0], &read).unwrap().next().unwrap().unwrap();
     assert_eq!((batch.column(0).as_primitive::<Int64Type>().value(0), batch.column(1).null_count()), (7, 1));
 }

@@ -26,7 +26,7 @@ fn an_update_leaves_the_files_and_footer_entries_that_hive_expects() {
     let (inserts, deletes) = (inserts.join("bucket_00000"), deletes.join("bucket_00000"));
     assert_eq!(footer_entry(&inserts, "hive.acid.key.index"), "3,536870913,1;3,536870913,3;3,536870913,4;");
     assert_eq!([&inserts, &deletes].map(|path| footer_entry(path, "hive.acid.stats")), ["5,0,0", "0,0,2"]);
-    let events = dump_events(&LocalStorage, &deletes, Form::Micros).unwrap().next().unwrap().unwrap().rows;
+    let events = dump_events(&LocalStorage, &deletes, Form::Query).unwrap().next().unwrap().unwrap().rows;
     assert_eq!(
         (ids_in(&events.columns()[1..4]), events.column(5).null_count()),
         (vec![victims[2], victims[0]], 2)
@@ -113,7 +113,7 @@ fn a_minor_compaction_keeps_every_delete_with_the_latest_first() {
     (2..5).for_each(|write_id| _ = partition.write(partition.spec(write_id, 0), [], &[victim]));
     partition.compact(CompactionKind::Minor, &snapshot("4:::3")).unwrap();
     let path = partition.path.join("delete_delta_0000002_0000004_v0000099/bucket_00000");
-    let events = dump_events(&LocalStorage, &path, Form::Micros).unwrap().next().unwrap().unwrap().rows;
+    let events = dump_events(&LocalStorage, &path, Form::Query).unwrap().next().unwrap().unwrap().rows;
     assert_eq!(events.column(4).as_primitive::<Int64Type>().values()[..], [4, 2]);
 }
 

@@ -18,6 +18,7 @@ mod ingest;
 mod lapses;
 mod lock_table;
 mod locks;
+mod mistakes;
 mod serve;
 mod workloads;
 

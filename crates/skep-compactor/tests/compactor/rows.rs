@@ -61,7 +61,7 @@ pub type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 /// The rows that `snapshot` sees in `dir`, sorted.
 fn try_scan(storage: &Arc<dyn Storage>, dir: &std::path::Path, snapshot: &Snapshot) -> Fallible<Vec<Row>> {
     let files = skep_acid::Table::new(storage.clone(), definition(&[]).fields());
-    let (read, mut rows) = (Read::new(vec![Output::Column(0, Form::Micros), Output::RowId]), Vec::new());
+    let (read, mut rows) = (Read::new(vec![Output::Column(0, Form::Query), Output::RowId]), Vec::new());
     for split in files.plan(dir, snapshot, &Pruning::default())?.splits {
         for batch in files.read(&split, &read)? {
             let batch = batch?;
@@ -98,7 +98,7 @@ pub fn try_write(txn: &mut Transaction, table: &Table, partition: &str, change: 
     let writer = DeltaWriter::new(txn.engine().storage().clone(), spec)?;
     writer.insert(&batch(&change.insert), BucketId(0))?;
     if !victims.is_empty() {
-        let DataType::Struct(fields) = row_id_type().to_arrow(Form::Micros) else { unreachable!() };
+        let DataType::Struct(fields) = row_id_type().to_arrow(Form::Query) else { unreachable!() };
         writer.delete(&StructArray::new(fields, row_id_columns(&victims), None))?;
     }
     let partitions = [(partition.to_owned(), partition_write(writer.publish()?))].into();

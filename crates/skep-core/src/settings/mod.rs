@@ -12,35 +12,26 @@
 //! ```
 
 mod registry;
+mod secrets;
 mod site;
 #[cfg(test)]
 mod tests;
+mod unfollowed;
 mod values;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use registry::DEFINITIONS;
 pub use registry::Values;
+use secrets::{HIDDEN, HIDDEN_LIST, Secret};
 pub use values::{DefaultFormat, LockManager, TxnManager, parse_bytes, parse_duration};
 
 /// An unknown key under one of these is more likely a slip than a setting for some other engine.
 const CHECKED_PREFIXES: [&str; 4] = ["hive.txn.", "hive.lock.", "hive.compactor.", "skep."];
-
-/// Hive's settings that change what a statement means, each with the one value that Skep follows.
-const FIXED: [(&str, &str); 9] = [
-    ("hive.datetime.formatter", "DATETIME"),
-    ("hive.default.nulls.last", "true"),
-    ("hive.exec.default.partition.name", "__HIVE_DEFAULT_PARTITION__"),
-    ("hive.exec.dynamic.partition", "true"),
-    ("hive.groupby.position.alias", "true"),
-    ("hive.mapred.mode", "nonstrict"),
-    ("hive.orderby.position.alias", "true"),
-    ("hive.support.quoted.identifiers", "column"),
-    ("parquet.column.index.access", "false"),
-];
 
 /// A setting or a settings file that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -52,10 +43,20 @@ pub enum SettingsError {
         "DbTxnManager needs hive.support.concurrency=true; set that, or hive.txn.manager=DummyTxnManager"
     )]
     DbManagerWithoutConcurrency,
+    #[error(
+        "{key}={value} would change results, and Skep acts only by {key}={fixed}; leave it out, or give it that value"
+    )]
+    NotFollowed { key: String, value: String, fixed: &'static str },
     #[error("not a Hive configuration, at line {line}: {source}")]
     Xml { line: usize, source: quick_xml::DeError },
     #[error("the configuration is not valid {0} text")]
     Encoding(&'static str),
+    #[error("cannot read it: {0}")]
+    Read(std::io::Error),
+    #[error("it includes {}: {source}", path.display())]
+    Included { path: PathBuf, source: Box<SettingsError> },
+    #[error("files include each other more than {0} deep")]
+    IncludesTooDeep(usize),
 }
 
 /// Something that was accepted but has no effect.
@@ -68,14 +69,10 @@ pub enum Warning {
         /// A known key that is spelled much the same.
         nearest: Option<&'static str>,
     },
-    /// An `xi:include` in a settings file.
-    IncludeIgnored,
-    /// A setting that changes results in Hive, given a value that Skep does not follow.
-    NotFollowed {
+    /// A setting that only changes which statements Hive refuses.
+    NoEffect {
         /// The key.
-        key: &'static str,
-        /// The value that Skep acts by.
-        fixed: &'static str,
+        key: String,
     },
 }
 
@@ -86,10 +83,9 @@ impl fmt::Display for Warning {
                 write!(f, "unknown setting {key} has no effect")?;
                 nearest.map_or(Ok(()), |nearest| write!(f, "; did you mean {nearest}?"))
             }
-            Self::NotFollowed { key, fixed } => {
-                write!(f, "{key} has no effect; Skep always acts as if it were {fixed}")
+            Self::NoEffect { key } => {
+                write!(f, "{key} has no effect; it changes no result, only what Hive refuses")
             }
-            Self::IncludeIgnored => f.write_str("files that the configuration includes are not read"),
         }
     }
 }
@@ -104,23 +100,6 @@ pub struct Settings {
     secrets: Arc<BTreeMap<String, Secret>>,
 }
 
-#[derive(Clone, PartialEq)]
-struct Secret(String);
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(HIDDEN)
-    }
-}
-
-const HIDDEN: &str = "(hidden)";
-
-/// Whether `key` is one of Hadoop's for a file system's credentials.
-fn is_secret(key: &str) -> bool {
-    key.starts_with("fs.")
-        && [".key", ".token", ".password", "AccessKey"].iter().any(|end| key.ends_with(end))
-}
-
 impl Deref for Settings {
     type Target = Values;
 
@@ -133,27 +112,29 @@ fn main_name(key: &str) -> &str {
     registry::find(key).map_or(key, |definition| definition.key)
 }
 
+fn copy_entry<T: Clone>(to: &mut BTreeMap<String, T>, from: &BTreeMap<String, T>, key: &str) {
+    match from.get(key) {
+        Some(value) => to.insert(key.to_owned(), value.clone()),
+        None => to.remove(key),
+    };
+}
+
 impl Settings {
     /// Sets any key. A bad value for a known key is refused and changes nothing.
     pub fn set(&mut self, key: &str, value: &str) -> Result<Option<Warning>, SettingsError> {
         let (key, value) = (key.trim(), value.trim());
+        if let Some(fixed) = unfollowed::contradicted(key, value) {
+            return Err(SettingsError::NotFollowed { key: key.into(), value: value.into(), fixed });
+        }
         let definition = registry::find(key);
         if let Some(definition) = definition {
             (definition.store)(Arc::make_mut(&mut self.values), value).ok_or_else(|| {
                 SettingsError::BadValue { key: key.into(), value: value.into(), allowed: definition.allowed }
             })?;
         }
-        let shown = if is_secret(key) {
-            Arc::make_mut(&mut self.secrets).insert(key.to_owned(), Secret(value.to_owned()));
-            HIDDEN
-        } else {
-            value
-        };
-        Arc::make_mut(&mut self.given).insert(main_name(key).to_owned(), shown.to_owned());
-        if let Some((key, fixed)) =
-            FIXED.into_iter().find(|(known, fixed)| *known == key && !fixed.eq_ignore_ascii_case(value))
-        {
-            return Ok(Some(Warning::NotFollowed { key, fixed }));
+        self.keep(main_name(key), value);
+        if unfollowed::is_harmless(key, value) {
+            return Ok(Some(Warning::NoEffect { key: key.to_owned() }));
         }
         let suspect = definition.is_none() && CHECKED_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
         Ok(suspect.then(|| {
@@ -163,19 +144,74 @@ impl Settings {
         }))
     }
 
-    /// Sets everything in the contents of a `hive-site.xml`, or nothing if any of it is bad.
-    pub fn load_site_xml(&mut self, bytes: &[u8]) -> Result<Vec<Warning>, SettingsError> {
-        let configuration = site::parse(bytes)?;
+    /// Keeps the text of a setting, out of sight if it is a secret.
+    fn keep(&mut self, key: &str, value: &str) {
+        Arc::make_mut(&mut self.given).insert(key.to_owned(), value.to_owned());
+        Arc::make_mut(&mut self.secrets).remove(key);
+        let list = self.given.get(HIDDEN_LIST).cloned().unwrap_or_default();
+        if key == HIDDEN_LIST {
+            let listed = self.given.keys().filter(|key| secrets::is_listed(key, &list));
+            listed.cloned().collect::<Vec<_>>().iter().for_each(|key| self.hide(key));
+        } else if secrets::is_secret_key(key)
+            || secrets::holds_secret(value)
+            || secrets::is_listed(key, &list)
+        {
+            self.hide(key);
+        }
+    }
+
+    fn hide(&mut self, key: &str) {
+        if key != HIDDEN_LIST
+            && !self.secrets.contains_key(key)
+            && let Some(value) = Arc::make_mut(&mut self.given).insert(key.to_owned(), HIDDEN.to_owned())
+        {
+            Arc::make_mut(&mut self.secrets).insert(key.to_owned(), Secret { value, is_sealed: false });
+        }
+    }
+
+    /// Sets everything in a `hive-site.xml` but the keys that are `overridden`, or nothing if any of it is bad.
+    /// Its secrets are [sealed](Self::seal_secrets).
+    pub fn load_site(&mut self, path: &Path, overridden: &[&str]) -> Result<Vec<Warning>, SettingsError> {
         let mut loaded = self.clone();
-        let mut warnings = Vec::from_iter(configuration.includes.first().map(|_| Warning::IncludeIgnored));
-        for property in &configuration.properties {
-            // Hadoop skips a property with no value.
-            if let Some(value) = property.value.as_deref().filter(|value| !value.trim().is_empty()) {
-                warnings.extend(loaded.set(&property.name, value)?);
+        let mut warnings = Vec::new();
+        for (key, value) in site::read(path)? {
+            if !overridden.contains(&key.trim()) {
+                warnings.extend(loaded.set(&key, &value)?);
             }
         }
+        loaded.seal_secrets();
         *self = loaded;
         Ok(warnings)
+    }
+
+    /// Marks the secrets so far as not the user's own, so that no statement can [use](Self::for_statement) them.
+    pub fn seal_secrets(&mut self) {
+        Arc::make_mut(&mut self.secrets).values_mut().for_each(|secret| secret.is_sealed = true);
+    }
+
+    /// Whether `key` holds a secret that is not the user's own.
+    pub fn is_sealed(&self, key: &str) -> bool {
+        self.secrets.get(main_name(key)).is_some_and(|secret| secret.is_sealed)
+    }
+
+    /// What `${key}` stands for: the true value, unless it is a sealed secret.
+    pub fn for_statement(&self, key: &str) -> Option<&str> {
+        self.reveal(key).filter(|_| !self.is_sealed(key))
+    }
+
+    /// Gives `key` the value, or the lack of one, that it has in `other`.
+    pub fn copy_from(&mut self, other: &Self, key: &str) {
+        let key = main_name(key);
+        if let Some(definition) = registry::find(key) {
+            (definition.copy)(Arc::make_mut(&mut self.values), &other.values);
+        }
+        copy_entry(Arc::make_mut(&mut self.given), &other.given, key);
+        copy_entry(Arc::make_mut(&mut self.secrets), &other.secrets, key);
+    }
+
+    /// Whether `key` is one that Skep acts on.
+    pub fn is_known(key: &str) -> bool {
+        registry::find(key).is_some()
     }
 
     /// The text of `key`: what was set, or else its default. `None` for an unknown key that was never set.
@@ -187,9 +223,9 @@ impl Settings {
         })
     }
 
-    /// As [`get`](Self::get), which shows a store's credentials only as `(hidden)`, but with their true values.
+    /// As [`get`](Self::get), which shows a secret only as `(hidden)`, but with its true value.
     pub fn reveal(&self, key: &str) -> Option<&str> {
-        self.secrets.get(key).map(|secret| secret.0.as_str()).or_else(|| self.get(key))
+        self.secrets.get(main_name(key)).map(|secret| secret.value.as_str()).or_else(|| self.get(key))
     }
 
     /// Every known key and every key that was set, with its text, sorted by key.

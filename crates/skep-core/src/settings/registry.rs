@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::values::*;
-use crate::Form;
+use crate::Precision;
 
 /// What the registry says of a setting.
 pub(super) struct Definition {
@@ -13,6 +13,8 @@ pub(super) struct Definition {
     pub meaning: &'static str,
     /// Stores a value, or returns `None` if it is not allowed.
     pub store: fn(&mut Values, &str) -> Option<()>,
+    /// Copies the value from the second set to the first.
+    pub copy: fn(&mut Values, &Values),
 }
 
 macro_rules! registry {
@@ -36,6 +38,7 @@ macro_rules! registry {
             allowed: $kind.allowed,
             meaning: $meaning,
             store: |values, text| ($kind.parse)(text).map(|value| values.$field = value),
+            copy: |to, from| to.$field.clone_from(&from.$field),
         },)*];
     };
 }
@@ -120,12 +123,26 @@ registry! {
         "Compact and clean a table or partition on HDFS as the owner of its directory";
     enforce_bucketing: bool = BOOL, "hive.enforce.bucketing", "true",
         "Accepted; bucketing is always enforced";
+    dynamic_partitions: bool = BOOL, "hive.exec.dynamic.partition", "true",
+        "`false` makes an insert give every partition column a value";
     strict_dynamic_partitions: bool = STRICTNESS, "hive.exec.dynamic.partition.mode", "nonstrict",
         "`strict` makes an insert name at least one static partition column";
     max_dynamic_partitions: usize = COUNT, "hive.exec.max.dynamic.partitions", "0",
         "Most partitions that one statement may write; 0 means no limit";
     merge_cardinality_check: bool = BOOL, "hive.merge.cardinality.check", "true",
         "Fail a `MERGE` in which several source rows match one target row";
+    nulls_last: bool = BOOL, "hive.default.nulls.last", "true",
+        "Sort `NULL` as the greatest value. `false` sorts it as the least";
+    group_by_position: bool = BOOL, "hive.groupby.position.alias", "true",
+        "A number in `GROUP BY` is the position of a column. `false` makes it a constant";
+    order_by_position: bool = BOOL, "hive.orderby.position.alias", "true",
+        "The same for `ORDER BY`";
+    both_by_position: bool = BOOL, "hive.groupby.orderby.position.alias", "false",
+        "`true` turns both of those on";
+    strict_timestamp_conversion: bool = BOOL, "hive.strict.timestamp.conversion", "true",
+        "Hive casts a number to a timestamp only under `false`. Skep always does";
+    integer_timestamps_in_seconds: Option<bool> = OPTIONAL_BOOL, "hive.int.timestamp.conversion.in.seconds", "",
+        "Such an integer counts seconds, and not milliseconds. Unset, it follows the setting above";
     default_format: DefaultFormat = FORMAT, "hive.default.fileformat", "TextFile",
         "The format of a table that names none";
     default_managed_format: Option<DefaultFormat> = OPTIONAL_FORMAT, "hive.default.fileformat.managed", "none",
@@ -146,8 +163,8 @@ registry! {
         "With `--cluster`, the most parts that a scan or a shuffle is divided into. Above 1024 counts as 1024";
     memory_limit: Option<u64> = LIMIT, "skep.memory.limit", "",
         "Memory that a statement may use before it spills. Unset means no limit";
-    timestamp_form: Form = PRECISION, "skep.timestamp.precision", "micros",
-        "Timestamps in queries. Nanoseconds reach only from 1677 to 2262";
+    timestamp_precision: Precision = PRECISION, "skep.timestamp.precision", "micros",
+        "The unit of Arrow's timestamps in the libraries' results. Nanoseconds reach only from 1677 to 2262";
     threads: usize = COUNT, "skep.threads", "0",
         "Threads that a statement runs on; 0 means one per core";
 }

@@ -8,6 +8,20 @@ const SITE: &str = "<?xml version=\"1.0\"?>\r\n<?xml-stylesheet href=\"configura
     <property><name>note</name><value>é &amp; <![CDATA[<x>]]></value></property>\
     <property><name>hive.lock.numretries</name><value/></property>\r\n</configuration>\r\n";
 
+fn load(settings: &mut Settings, bytes: &[u8]) -> Result<Vec<Warning>, SettingsError> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    settings.load_site(file.path(), &[])
+}
+
+fn site(entries: &str) -> String {
+    format!("<configuration xmlns:xi='http://www.w3.org/2001/XInclude'>{entries}</configuration>")
+}
+
+fn property(name: &str, value: &str) -> String {
+    format!("<property><name>{name}</name><value>{value}</value></property>")
+}
+
 #[test]
 fn durations_take_hives_units() {
     let cases = [("5", 5000), ("5ms", 5), ("2 min", 120_000), ("1H", 3_600_000), ("7days", 604_800_000)];
@@ -74,7 +88,7 @@ fn site_file_reads_the_same_however_it_was_saved() {
     let latin1 = declared.chars().map(|c| c as u8).collect();
     for bytes in [SITE.into(), format!("\u{feff}{SITE}").into_bytes(), utf16, latin1] {
         let mut settings = Settings::default();
-        assert_eq!(settings.load_site_xml(&bytes).unwrap(), []);
+        assert_eq!(load(&mut settings, &bytes).unwrap(), []);
         assert_eq!((settings.txn_timeout.as_secs(), settings.lock_retries), (7, 100));
         assert_eq!(settings.get("note"), Some("é & <x>"));
     }
@@ -85,7 +99,7 @@ fn broken_site_file_sets_nothing() {
     let bad_value = SITE.replace("<value/>", "<value>x</value>");
     for text in [&SITE[..SITE.len() - 20], "<html></html>", "", "a=b", &bad_value] {
         let mut settings = Settings::default();
-        assert!(settings.load_site_xml(text.as_bytes()).is_err(), "{text}");
+        assert!(load(&mut settings, text.as_bytes()).is_err(), "{text}");
         assert_eq!(settings, Settings::default());
     }
 }
@@ -103,12 +117,70 @@ fn manual_is_current() {
 }
 
 #[test]
-fn setting_that_would_change_results_in_hive_is_warned_of() {
+fn setting_that_would_change_results_is_refused_and_changes_nothing() {
     let mut settings = Settings::default();
-    assert_eq!(settings.set("hive.exec.dynamic.partition", "TRUE").unwrap(), None);
-    let warning = settings.set("hive.default.nulls.last", "false").unwrap().unwrap();
-    assert_eq!(
-        warning.to_string(),
-        "hive.default.nulls.last has no effect; Skep always acts as if it were true"
+    let error = settings.set("hive.datetime.formatter", "SIMPLE").unwrap_err().to_string();
+    assert!(error.starts_with("hive.datetime.formatter=SIMPLE would change results"), "{error}");
+    assert!(load(&mut settings, site(&property("hive.compat", "latest")).as_bytes()).is_err());
+    assert_eq!(settings, Settings::default());
+    assert_eq!(settings.set("hive.datetime.formatter", "datetime").unwrap(), None);
+    assert!(matches!(settings.set("hive.mapred.mode", "strict"), Ok(Some(Warning::NoEffect { .. }))));
+}
+
+#[test]
+fn included_files_are_read_in_their_place() {
+    let dir = tempfile::tempdir().unwrap();
+    let write = |name: &str, entries: &str| std::fs::write(dir.path().join(name), site(entries)).unwrap();
+    write("more.xml", &(property("a", "included") + &property("b", "included")));
+    let includes = "<xi:include href='more.xml'/><xi:include href='absent.xml'><xi:fallback/></xi:include>";
+    write(
+        "site.xml",
+        &(property("a", "first") + includes + &property("b", "last") + &property("hive.compat", "x")),
     );
+    let mut settings = Settings::default();
+    settings.load_site(&dir.path().join("site.xml"), &["hive.compat"]).unwrap();
+    assert_eq!([settings.get("a"), settings.get("b")], [Some("included"), Some("last")]);
+
+    for (href, cause) in [("absent.xml", "absent.xml: cannot read it"), ("site.xml", "more than 8 deep")] {
+        write("site.xml", &format!("<xi:include href='{href}'/>"));
+        let error = settings.load_site(&dir.path().join("site.xml"), &[]).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn every_kind_of_secret_is_hidden() {
+    let secrets = [
+        ("javax.jdo.option.ConnectionPassword", "sample"),
+        ("hive.server2.authentication.ldap.bindpw", "sample"),
+        ("fs.s3n.awsSecretAccessKey", "sample"),
+        ("fs.s3a.bucket.b.encryption.key", "sample"),
+        ("fs.azure.account.key.store.dfs.core.windows.net", "sample"),
+        ("dfs.adls.oauth2.refresh.token", "sample"),
+        ("kafka.sasl.jaas.config", "sample"),
+        ("service.api_key", "sample"),
+        ("javax.jdo.option.ConnectionURL", "jdbc:mysql://db/hive?user=hive&amp;password=sample"),
+        ("queue.url", "amqp://hive:sample@broker/"),
+        ("ours.before", "sample"),
+        ("hive.conf.hidden.list", "ours."),
+        ("ours.after", "sample"),
+    ];
+    let entries = String::from_iter(secrets.map(|(key, value)| property(key, value)));
+    let mut settings = Settings::default();
+    load(&mut settings, site(&entries).as_bytes()).unwrap();
+    settings.set("hive.conf.hidden.list", "").unwrap();
+    assert!(!format!("{settings:?} {:?}", settings.all()).contains("sample"));
+    for (key, _) in secrets.iter().filter(|(_, value)| value.contains("sample")) {
+        assert!(settings.reveal(key).unwrap().contains("sample"));
+        assert_eq!(settings.for_statement(key), None, "{key}");
+    }
+}
+
+#[test]
+fn a_users_own_secret_is_hidden_but_stands_in_statements() {
+    let mut settings = Settings::default();
+    settings.set("page.token", "sample").unwrap();
+    settings.set("partition.key", "7").unwrap();
+    assert_eq!([settings.get("page.token"), settings.get("partition.key")], [Some("(hidden)"), Some("7")]);
+    assert_eq!(settings.for_statement("page.token"), Some("sample"));
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Precision;
+
 /// Turns text into a `T`.
 pub(super) struct Kind<T> {
     /// What may be written, for errors and the manual.
@@ -147,9 +149,9 @@ pub(super) const STRICTNESS: Kind<bool> = Kind {
     allowed: "strict or nonstrict",
     parse: |text| one_of(text, &[("strict", true), ("nonstrict", false)]),
 };
-pub(super) const PRECISION: Kind<crate::Form> = Kind {
+pub(super) const PRECISION: Kind<Precision> = Kind {
     allowed: "micros or nanos",
-    parse: |text| one_of(text, &[("micros", crate::Form::Micros), ("nanos", crate::Form::Nanos)]),
+    parse: |text| one_of(text, &[("micros", Precision::Micros), ("nanos", Precision::Nanos)]),
 };
 pub(super) const FORMAT: Kind<DefaultFormat> = Kind {
     allowed: "TextFile, ORC or Parquet",

@@ -23,7 +23,7 @@ fn decode<'a>(dialect: Dialect, pieces: impl IntoIterator<Item = &'a [u8]>) -> R
         ("day", HiveType::Date),
         ("net_price", HiveType::Decimal(9, 3)),
     ];
-    let columns = fields.iter().map(|(name, ty)| (Field::new(*name, ty.clone()), Form::Micros)).collect();
+    let columns = fields.iter().map(|(name, ty)| (Field::new(*name, ty.clone()), Form::Query)).collect();
     let (mut decoder, mut lines) =
         (Decoder::new(columns, dialect, Tz::UTC, 1, Remarks::default()), Vec::new());
     for piece in pieces.into_iter().map(Some).chain([None]) {

@@ -1,3 +1,4 @@
 //! The formats through their public interface.
 
 mod feed;
+mod parquet;

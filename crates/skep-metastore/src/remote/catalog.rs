@@ -17,6 +17,8 @@ fn capabilities() -> wire::Capabilities {
 pub(super) const CODEC: &str = "orc.compress";
 /// Hive 3's default. It cannot read Skep's, which is ZSTD.
 pub(super) const HIVE3_CODEC: &str = "ZLIB";
+/// Asks for the only Parquet timestamps and decimals that Hive 3 reads.
+pub(super) const PARQUET_FOR_HIVE3: &str = "skep.parquet.hive3";
 
 /// The most objects asked for in one call.
 const BATCH: usize = 300;
@@ -39,6 +41,9 @@ impl HiveMetastore {
         }
         if !self.is_hive4 && table.format.file == FileFormat::Orc && table.properties.get(CODEC).is_none() {
             table.properties.set(CODEC, HIVE3_CODEC);
+        }
+        if !self.is_hive4 && table.format.file == FileFormat::Parquet {
+            table.properties.set(PARQUET_FOR_HIVE3, "true");
         }
         self.names.lock().insert(table.id, table.name.clone());
         table

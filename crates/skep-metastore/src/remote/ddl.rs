@@ -7,7 +7,7 @@ use skep_thrift::Fault;
 use skep_thrift::metastore::{self as wire, Service};
 
 use super::HiveMetastore;
-use super::catalog::{CODEC, HIVE3_CODEC};
+use super::catalog::{CODEC, HIVE3_CODEC, PARQUET_FOR_HIVE3};
 use crate::*;
 
 /// Hive answers `count(*)` and the like from a table's statistics for as long as it has this parameter.
@@ -163,6 +163,9 @@ impl HiveMetastore {
             hive::table_to(table, &self.absolute(if renames { &old.location } else { &table.location }));
         if !self.is_hive4 && !old_raw.parameters.contains_key(CODEC) {
             raw.parameters.retain(|key, value| (&**key, &**value) != (CODEC, HIVE3_CODEC));
+        }
+        if !self.is_hive4 && !old_raw.parameters.contains_key(PARQUET_FOR_HIVE3) {
+            raw.parameters.remove(PARQUET_FOR_HIVE3);
         }
         (raw.storage.skew, raw.storage.parameters) = (old_raw.storage.skew, old_raw.storage.parameters);
         self.store_table(txn, &old, wire::Table { retention: old_raw.retention, id: old_raw.id, ..raw })?;

@@ -10,15 +10,16 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type};
 use chrono::DateTime;
 use skep_core::{Form, HiveType};
+use skep_values::time::DAY;
 
 use super::decoder::Values;
 use super::selection::Selection;
 use super::{Matching, Stripe};
 use crate::encoding::Positions;
-use crate::error::{Decoded, ReadError};
+use crate::error::Decoded;
 use crate::schema;
 use crate::statistics::decimal_text;
-use crate::time::{NANOS_PER_SECOND, SECONDS_PER_DAY};
+use crate::time::NANOS_PER_SECOND;
 
 /// Whether a column stored as `from` can be read as `to`. Single values may still not fit.
 pub fn can_convert(from: &HiveType, to: &HiveType) -> bool {
@@ -54,24 +55,14 @@ impl Values for Converted {
         let wanted = self.to.to_arrow(self.form);
         match (&self.from, &self.to) {
             (_, to) if to.is_text() => self.text(&array),
-            (HiveType::Date, _) if self.form == Form::Lossless => {
-                let nanos = |day| i128::from(day) * i128::from(SECONDS_PER_DAY * NANOS_PER_SECOND);
+            (HiveType::Date, _) => {
+                let nanos = |day| i128::from(day) * DAY;
                 Ok(Arc::new(
                     array
                         .as_primitive::<Date32Type>()
                         .unary::<_, Decimal128Type>(nanos)
                         .with_data_type(wanted),
                 ))
-            }
-            (HiveType::Date, _) => {
-                let per_day =
-                    SECONDS_PER_DAY * if self.form == Form::Nanos { NANOS_PER_SECOND } else { 1_000_000 };
-                let scale =
-                    |day| i64::from(day).checked_mul(per_day).ok_or(ReadError::OutOfRange(self.to.clone()));
-                let ticks = array
-                    .as_primitive::<Date32Type>()
-                    .try_unary::<_, arrow::datatypes::Int64Type, _>(scale)?;
-                cast(&ticks, &wanted)
             }
             // Going through text turns 0.1 into 0.1 and not into 0.10000000149.
             (HiveType::Float, HiveType::Double) => {

@@ -132,7 +132,7 @@ fn scalar(stripe: &Stripe, id: usize, to: &HiveType, form: Form) -> Decoded<Box<
         return Ok(Box::new(convert::Converted { stored, from: from.clone(), to: to.clone(), form }));
     }
     match to {
-        _ if is_time(to) => timestamps::decoder(stripe, id, to, form),
+        _ if is_time(to) => timestamps::decoder(stripe, id, to),
         _ if to.is_text() || *to == HiveType::Binary => strings::decoder(stripe, id, form),
         _ => numbers::decoder(stripe, id, to),
     }

@@ -9,6 +9,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
 use skep_core::{HiveType, POWERS_OF_TEN};
+use skep_values::calendar;
 
 use super::Stripe;
 use super::decoder::Values;
@@ -16,7 +17,6 @@ use super::selection::{Selection, spread_bits};
 use crate::encoding::{BitDecoder, ByteDecoder, Input, IntDecoder, Positions, Sign, varint};
 use crate::error::{Decoded, ReadError};
 use crate::proto::StreamKind::{Data, Secondary};
-use crate::time;
 
 /// A decoder of column `id`, whose type is `to` but for a decimal's precision and scale.
 pub fn decoder(stripe: &Stripe, id: usize, to: &HiveType) -> Decoded<Box<dyn Values>> {
@@ -29,7 +29,7 @@ pub fn decoder(stripe: &Stripe, id: usize, to: &HiveType) -> Decoded<Box<dyn Val
         HiveType::BigInt => Integers::<Int64Type, _>::boxed(integers()?, |value| value),
         HiveType::Date if stripe.tail.writer.hybrid_calendar => {
             Integers::<Date32Type, _>::boxed(integers()?, |day| {
-                time::hybrid_to_proleptic((day as i32).into()) as i32
+                calendar::hybrid_to_proleptic((day as i32).into()) as i32
             })
         }
         HiveType::Date => Integers::<Date32Type, _>::boxed(integers()?, |day| day as i32),

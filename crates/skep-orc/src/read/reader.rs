@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
@@ -28,7 +27,6 @@ pub struct Reader {
     columns: Vec<Column>,
     schema: SchemaRef,
     predicate: Predicate,
-    dropped_digits: Arc<AtomicBool>,
     stripes: Range<usize>,
     readers: Vec<ColumnReader>,
     runs: VecDeque<Range<u64>>,
@@ -41,7 +39,6 @@ impl Reader {
             schema: Arc::new(Schema::new(columns.iter().map(Column::to_arrow).collect::<Vec<_>>())),
             stripes: 0..tail.stripes().len(),
             predicate: Predicate::TRUE,
-            dropped_digits: Arc::default(),
             readers: Vec::new(),
             runs: VecDeque::new(),
             file,
@@ -65,11 +62,6 @@ impl Reader {
         self.schema.clone()
     }
 
-    /// Whether a timestamp read so far had digits below the microsecond, which its form dropped.
-    pub fn dropped_digits(&self) -> bool {
-        self.dropped_digits.load(Ordering::Relaxed)
-    }
-
     fn next_batch(&mut self) -> Result<Option<Batch>> {
         loop {
             if let Some(run) = self.runs.pop_front() {
@@ -91,8 +83,7 @@ impl Reader {
             }
             let Some(index) = self.stripes.next() else { return Ok(None) };
             if self.tail.may_match(&self.predicate, &self.columns, Some(index)) {
-                let stripe =
-                    Stripe::open(self.file.clone(), self.tail.clone(), index, self.dropped_digits.clone())?;
+                let stripe = Stripe::open(self.file.clone(), self.tail.clone(), index)?;
                 self.runs = stripe.select(&self.predicate, &self.columns)?.into();
                 self.readers =
                     self.columns.iter().map(|column| ColumnReader::new(&stripe, column.clone())).collect();

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use skep_core::storage::FileReader;
@@ -27,17 +26,11 @@ pub struct Stripe {
     footer: proto::StripeFooter,
     streams: HashMap<(usize, i32), Range<u64>, ahash::RandomState>,
     indexes: Vec<OnceLock<proto::RowIndex>>,
-    dropped_digits: Arc<AtomicBool>,
 }
 
 impl Stripe {
-    /// Opens stripe number `index`. Its readers set `dropped_digits` when they cut a timestamp to microseconds.
-    pub fn open(
-        file: Arc<dyn FileReader>,
-        tail: Arc<Tail>,
-        index: usize,
-        dropped_digits: Arc<AtomicBool>,
-    ) -> Result<Arc<Self>> {
+    /// Opens stripe number `index`.
+    pub fn open(file: Arc<dyn FileReader>, tail: Arc<Tail>, index: usize) -> Result<Arc<Self>> {
         let open = || {
             let info = tail.stripes().get(index).ok_or_else(|| corrupt("a stripe is missing"))?.clone();
             let mut source = Source::new(file.clone());
@@ -55,16 +48,7 @@ impl Stripe {
                 start = end;
             }
             let indexes = tail.nodes.iter().map(|_| OnceLock::new()).collect();
-            Ok(Arc::new(Self {
-                tail,
-                info,
-                file: file.clone(),
-                source,
-                footer,
-                streams,
-                indexes,
-                dropped_digits,
-            }))
+            Ok(Arc::new(Self { tail, info, file: file.clone(), source, footer, streams, indexes }))
         };
         open().map_err(|fault: Fault| fault.in_file(file.path()))
     }
@@ -159,10 +143,6 @@ impl Stripe {
 
     pub(super) fn time_zone(&self) -> &str {
         self.footer.time_zone()
-    }
-
-    pub(super) fn note_dropped_digits(&self) {
-        self.dropped_digits.store(true, Ordering::Relaxed);
     }
 
     pub(super) fn error(&self, fault: Fault) -> Error {

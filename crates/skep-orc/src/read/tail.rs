@@ -88,11 +88,7 @@ impl Tail {
         let writer = Provenance {
             implementation: footer.writer(),
             version: script.writer_version(),
-            // Only Java has a hybrid calendar to leave unmarked.
-            hybrid_calendar: match footer.calendar() {
-                0 => footer.writer() == 0,
-                calendar => calendar != proto::PROLEPTIC_CALENDAR,
-            },
+            hybrid_calendar: is_hybrid(&footer, script.writer_version()),
         };
         Ok(Self { codec, nodes: schema::parse(&footer.types)?, writer, stripes, footer, stripe_statistics })
     }
@@ -198,6 +194,18 @@ fn postscript(end: &[u8], length: u64) -> Option<(proto::PostScript, u64)> {
     (plausible && script.footer_length() > 0).then_some((script, length - 1 - u64::from(size)))
 }
 
+/// Whether a file's dates and timestamps are in the hybrid calendar. Files before ORC 1.5.9 do not say.
+fn is_hybrid(footer: &proto::Footer, writer_version: u32) -> bool {
+    /// The version of the Java writer in ORC 1.4 and the first 1.5, and so the oldest that Hive 3 has.
+    const ORC_135: u32 = 6;
+    if footer.calendar() != 0 {
+        return footer.calendar() != proto::PROLEPTIC_CALENDAR;
+    }
+    // Only Java has a hybrid calendar. Hive left it in 3.1, and Spark after it had begun to mark its files.
+    let is_sparks = footer.user_metadata.iter().any(|item| item.name() == "org.apache.spark.version");
+    footer.writer() == 0 && (writer_version < ORC_135 || is_sparks)
+}
+
 fn locate_stripes(footer: &proto::Footer, content_end: u64) -> Decoded<Vec<StripeInfo>> {
     let mut rows = 0u64;
     let locate = |stripe: &proto::StripeLocation| {
@@ -214,4 +222,21 @@ fn locate_stripes(footer: &proto::Footer, content_end: u64) -> Decoded<Vec<Strip
         return Err(corrupt("its stripes do not add up to its row count"));
     }
     Ok(stripes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unmarked_files_are_hybrid_only_from_before_hive_3_or_from_spark() {
+        let unmarked = proto::Footer::default();
+        assert!(is_hybrid(&unmarked, 4));
+        assert!(!is_hybrid(&unmarked, 7));
+        assert!(is_hybrid(&proto::Footer { calendar: Some(1), ..unmarked.clone() }, 9));
+        let mut sparks = unmarked;
+        sparks.user_metadata.push(Default::default());
+        sparks.user_metadata[0].name = Some("org.apache.spark.version".into());
+        assert!(is_hybrid(&sparks, 7));
+    }
 }

@@ -7,7 +7,7 @@
 //! UTC, where the hole falls on another. Every reader then gets the right value.
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Decimal128Type, TimeUnit};
+use arrow::datatypes::{DataType, Decimal128Type};
 use skep_core::HiveType;
 
 use super::column::{Context, Encoded, Encoder, Written};
@@ -48,31 +48,16 @@ fn is_in_hole(instant: i64, nano: i64) -> bool {
     instant == -1 && nano >= 1_000_000
 }
 
-/// Seconds since 1970 and nanoseconds, from timestamps in any form.
+/// Each timestamp's seconds since 1970, and its nanoseconds.
 fn split(array: &ArrayRef) -> Option<Vec<(i64, i64)>> {
-    fn ticks<const PER_SECOND: i64>(array: &ArrayRef) -> Vec<(i64, i64)> {
-        let split =
-            |t: &i64| (t.div_euclid(PER_SECOND), t.rem_euclid(PER_SECOND) * (NANOS_PER_SECOND / PER_SECOND));
-        array.to_data().buffer::<i64>(0)[..array.len()].iter().map(split).collect()
-    }
-    let lossless = |nanos: &i128| match i64::try_from(*nanos) {
-        Ok(nanos) => (nanos.div_euclid(NANOS_PER_SECOND), nanos.rem_euclid(NANOS_PER_SECOND)),
-        Err(_) => {
-            let second = nanos.div_euclid(NANOS_PER_SECOND.into()).try_into().unwrap_or(i64::MAX);
-            (second, nanos.rem_euclid(NANOS_PER_SECOND.into()) as i64)
-        }
-    };
-    Some(match array.data_type() {
-        DataType::Timestamp(TimeUnit::Second, _) => ticks::<1>(array),
-        DataType::Timestamp(TimeUnit::Millisecond, _) => ticks::<1_000>(array),
-        DataType::Timestamp(TimeUnit::Microsecond, _) => ticks::<1_000_000>(array),
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => ticks::<NANOS_PER_SECOND>(array),
+    match array.data_type() {
         DataType::Decimal128(_, 9) => {
-            array.as_primitive::<Decimal128Type>().values().iter().map(lossless).collect()
+            let nanos = array.as_primitive::<Decimal128Type>().values();
+            Some(nanos.iter().map(|nanos| skep_values::time::split(*nanos)).collect())
         }
-        DataType::Dictionary(_, plain) => split(&arrow::compute::cast(array, plain).ok()?)?,
-        _ => return None,
-    })
+        DataType::Dictionary(_, plain) => split(&arrow::compute::cast(array, plain).ok()?),
+        _ => None,
+    }
 }
 
 /// Cuts off two or more decimal zeros, and counts them, less one, in the low three bits.

@@ -23,7 +23,7 @@ fn changed_bytes_never_panic() {
             std::fs::write(&file.path, bytes).unwrap();
             let predicate = Predicate::IsNull(rng.random_range(0..fields.len()));
             match file
-                .reader(&fields, Form::Micros)
+                .reader(&fields, Form::Query)
                 .and_then(|reader| collect(reader.with_predicate(predicate)))
             {
                 Ok(batch) => batch.columns().iter().for_each(|column| column.to_data().validate().unwrap()),
@@ -97,7 +97,7 @@ fn a_huge_declared_length_is_refused() {
     let file = TestFile::new();
     let read = |huge| {
         std::fs::write(&file.path, file_that_declares(huge)).unwrap();
-        file.column(HiveType::String, Form::Micros)
+        file.column(HiveType::String, Form::Query)
     };
     assert_eq!(shown(&read("nothing").unwrap()), ["ok"]);
     for huge in ["footer", "statistics", "block", "stripe", "stripe footer", "rows", "stream", "string"] {

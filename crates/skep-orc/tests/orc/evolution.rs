@@ -10,7 +10,7 @@ fn converted(
     values: impl arrow::array::Array + 'static,
     to: HiveType,
 ) -> Result<Vec<std::string::String>> {
-    Ok(shown(&TestFile::of(from, Arc::new(values)).column(to, Form::Micros)?))
+    Ok(shown(&TestFile::of(from, Arc::new(values)).column(to, Form::Query)?))
 }
 
 fn money(values: Vec<i128>) -> Decimal128Array {
@@ -35,8 +35,8 @@ fn values_become_text_as_hive_spells_them() {
     assert_eq!(converted(Double, doubles, String).unwrap(), ["100.0", "1.0E7", "-1.5E-4", "-Infinity"]);
     assert_eq!(converted(Decimal(6, 2), money(vec![150]), String).unwrap(), ["1.5"]);
     assert_eq!(converted(Date, Date32Array::from(vec![1]), String).unwrap(), ["1970-01-02"]);
-    assert_eq!(converted(Date, Date32Array::from(vec![1]), Timestamp).unwrap(), ["1970-01-02T00:00:00"]);
-    let times = TimestampMicrosecondArray::from(vec![0, 1_500_000]);
+    assert_eq!(converted(Date, Date32Array::from(vec![1]), Timestamp).unwrap(), ["86400.000000000"]);
+    let times = Decimal128Array::from(vec![0, 1_500_000_000]).with_data_type(skep_core::NANOSECONDS);
     assert_eq!(
         converted(Timestamp, times, String).unwrap(),
         ["1970-01-01 00:00:00", "1970-01-01 00:00:01.5"]
@@ -59,9 +59,9 @@ fn what_does_not_fit_is_an_error_and_not_null() {
 fn added_columns_and_members_are_null() {
     let member = Field::new("a", Int);
     let values: ArrayRef = Arc::new(Int32Array::from(vec![1]));
-    let rows = StructArray::from(vec![(Arc::new(member.to_arrow(Form::Micros)), values)]);
+    let rows = StructArray::from(vec![(Arc::new(member.to_arrow(Form::Query)), values)]);
     let file = TestFile::of(Struct(vec![member]), Arc::new(rows));
     let wider = Struct(vec![Field::new("new", Date), Field::new("A", BigInt)]);
-    let read = file.read(&[Field::new("added", Int), Field::new("C", wider)], Form::Micros).unwrap();
+    let read = file.read(&[Field::new("added", Int), Field::new("C", wider)], Form::Query).unwrap();
     assert_eq!(read.columns().iter().flat_map(shown).collect::<Vec<_>>(), ["NULL", "{new: NULL, A: 1}"]);
 }

@@ -52,8 +52,8 @@ fn decimals_of_every_stored_length_can_be_picked() {
         let file =
             TestFile::holding(&fields, &batch, WriterOptions { block_size: 5000, ..Default::default() });
         let (file, tail) = file.open().unwrap();
-        let stripe = Stripe::open(file, tail.clone(), 0, Arc::default()).unwrap();
-        let column = tail.project(&[], &fields, Matching::Position, Form::Micros).remove(0);
+        let stripe = Stripe::open(file, tail.clone(), 0).unwrap();
+        let column = tail.project(&[], &fields, Matching::Position, Form::Query).remove(0);
         let mut reader = ColumnReader::new(&stripe, column);
         for (start, chance) in (0..25_000).step_by(5000).zip([0.01, 0.3, 0.0, 1.0, 0.1]) {
             let pick: Vec<u32> = (0..5000).filter(|_| rng.random_bool(chance)).collect();
@@ -75,7 +75,7 @@ fn any_rows_can_be_picked_after_any_jump() {
         let batch = generate::batch(&fields, rng, 2500);
         let file = TestFile::holding(&fields, &batch, generate::options(seed, rng));
         let (file, tail) = file.open().unwrap();
-        let stripe = Stripe::open(file, tail.clone(), tail.stripes().len() / 2, Arc::default()).unwrap();
+        let stripe = Stripe::open(file, tail.clone(), tail.stripes().len() / 2).unwrap();
         for (column, written) in
             tail.project(&[], &fields, Matching::Position, Form::Lossless).iter().zip(batch.columns())
         {
@@ -102,31 +102,29 @@ fn a_member_of_a_struct_is_read_alone_with_the_structs_nulls() {
         Arc::new(StringViewArray::from(vec!["x", "y", "z"])),
         Arc::new(Int32Array::from(vec![None, Some(2), Some(3)])),
     ];
-    let arrow_fields = members.iter().map(|member| member.to_arrow(Form::Micros)).collect();
+    let arrow_fields = members.iter().map(|member| member.to_arrow(Form::Query)).collect();
     let rows = StructArray::new(arrow_fields, values, Some(vec![true, false, true].into()));
     let file = TestFile::of(HiveType::Struct(members.clone()), Arc::new(rows));
     let (file, tail) = file.open().unwrap();
-    let columns = tail.project(&[0], &members[1..], Matching::Name, Form::Micros);
+    let columns = tail.project(&[0], &members[1..], Matching::Name, Form::Query);
     assert_eq!(shown(collect(Reader::new(file, tail, columns)).unwrap().column(0)), ["NULL", "NULL", "3"]);
 }
 
 #[test]
 fn the_last_second_of_1969_survives_beside_every_other_zones_hole() {
-    let micros: Vec<i64> = (0..14).map(|hours| -500_000 - hours * 3_600_000_000).collect();
-    let values: ArrayRef = Arc::new(TimestampMicrosecondArray::from(micros));
+    let nanos: Vec<i128> = (0..14).map(|hours| -500_000_000 - hours * 3_600_000_000_000).collect();
+    let values: ArrayRef = Arc::new(Decimal128Array::from(nanos).with_data_type(skep_core::NANOSECONDS));
     let file = TestFile::of(HiveType::Timestamp, values.clone());
-    assert_eq!(&file.column(HiveType::Timestamp, Form::Micros).unwrap(), &values);
+    assert_eq!(&file.column(HiveType::Timestamp, Form::Query).unwrap(), &values);
 }
 
 #[test]
-fn a_form_that_cannot_hold_a_timestamp_says_so() {
-    let nanos = Decimal128Array::from(vec![253_402_300_799_999_999_999])
-        .with_data_type(skep_core::LOSSLESS_TIMESTAMP);
-    let file = TestFile::of(HiveType::Timestamp, Arc::new(nanos));
-    let mut reader = file.reader(&[Field::new("c", HiveType::Timestamp)], Form::Micros).unwrap();
-    assert_eq!(shown(reader.next().unwrap().unwrap().rows.column(0)), ["9999-12-31T23:59:59.999999"]);
-    assert!(reader.dropped_digits());
-    assert!(file.column(HiveType::Timestamp, Form::Nanos).unwrap_err().to_string().contains("1677 to 2262"));
+fn the_last_nanosecond_of_9999_is_kept() {
+    let nanos =
+        Decimal128Array::from(vec![253_402_300_799_999_999_999]).with_data_type(skep_core::NANOSECONDS);
+    let values: ArrayRef = Arc::new(nanos);
+    let file = TestFile::of(HiveType::Timestamp, values.clone());
+    assert_eq!(&file.column(HiveType::Timestamp, Form::Query).unwrap(), &values);
 }
 
 #[test]
@@ -135,7 +133,7 @@ fn invalid_utf8_is_replaced_for_queries_and_otherwise_kept() {
     let values: ArrayRef = Arc::new(BinaryViewArray::from_iter_values([&b"a\xc3"[..], b"\xa9b", b"plain"]));
     let file = TestFile::of(HiveType::String, values.clone());
     assert_eq!(
-        shown(&file.column(HiveType::String, Form::Micros).unwrap()),
+        shown(&file.column(HiveType::String, Form::Query).unwrap()),
         ["a\u{fffd}", "\u{fffd}b", "plain"]
     );
     assert_eq!(&file.column(HiveType::String, Form::Lossless).unwrap(), &values);

@@ -23,7 +23,7 @@ fn each_footer_ends_a_complete_file() {
             tail.user_metadata().next().map(|(_, value)| i32::from(value[0] - b'0')),
             (0..rows).last()
         );
-        let columns = tail.project(&[], &fields, Matching::Name, Form::Micros);
+        let columns = tail.project(&[], &fields, Matching::Name, Form::Query);
         let read = collect(Reader::new(handle, tail, columns)).unwrap();
         assert_eq!(read.column(0).as_ref(), &Int32Array::from_iter_values(0..rows));
         assert_eq!(summary.crc32, crc32fast::hash(&bytes[..summary.size as usize]));

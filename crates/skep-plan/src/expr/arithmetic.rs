@@ -63,7 +63,7 @@ pub(crate) fn arithmetic(
 /// `divisor`, or `NULL` where it is zero.
 pub(crate) fn unless_zero(divisor: Typed, env: &Env, at: Position) -> Result<Typed> {
     let ty = divisor.ty.clone();
-    let zero = Typed::literal(Value::Int(0), HiveType::TinyInt, env.form)?.cast(&ty, env, at)?;
+    let zero = Typed::literal(Value::Int(0), HiveType::TinyInt)?.cast(&ty, env, at)?;
     Typed::kernel(Recipe::UnlessZero, vec![divisor, zero], ty, env, |arrays| {
         let is_zero = arrow::compute::kernels::cmp::eq(&arrays[0], &arrow::array::Scalar::new(&arrays[1]))?;
         Ok(arrow::compute::nullif(&arrays[0], &is_zero)?)

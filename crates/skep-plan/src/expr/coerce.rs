@@ -3,8 +3,10 @@
 use datafusion::logical_expr::{Expr, cast};
 use skep_core::{Field, Form, HiveType, MAX_DECIMAL_PRECISION};
 use skep_hiveql::Position;
+use skep_values::decimal::Operation;
 use skep_values::{Strictness, Value, ValueError, can_cast, decimal};
 
+use super::arithmetic::{as_decimal, exact};
 use crate::recipe::Recipe;
 use crate::{Env, PlanError, Result, Typed};
 
@@ -120,7 +122,7 @@ fn is_subtype(from: &HiveType, to: &HiveType) -> bool {
 impl Typed {
     /// Hive's `CAST`.
     pub(crate) fn cast(self, to: &HiveType, env: &Env, at: Position) -> Result<Self> {
-        self.convert(to, env.form, None, env, at)
+        self.convert(to, Form::Query, None, env, at)
     }
 
     /// The cast of a value bound for the column `column`, in `form`. It fails on a value that does not fit.
@@ -151,8 +153,13 @@ impl Typed {
                 format!("{into}{}", ValueError::NoCast { from, to: to.clone() }),
             );
         }
+        if from.is_integer() && *to == HiveType::Timestamp && !env.conventions.integers_count_seconds {
+            let thousandth = Typed::literal(Value::Decimal(1, 3), HiveType::Decimal(3, 3))?;
+            let seconds = exact(as_decimal(self, env, at)?, Operation::Multiply, thousandth, None, env)?;
+            return seconds.convert(to, form, column, env, at);
+        }
         let literal = matches!(self.expr, Expr::Literal(..));
-        if is_subtype(&from, to) && from.to_arrow(env.form) == carrier {
+        if is_subtype(&from, to) && from.to_arrow(Form::Query) == carrier {
             return Ok(Self::new(self.expr, to.clone()));
         }
         if !literal && (is_widening(&from, to) || (is_subtype(&from, to) && to.is_text())) {

@@ -1,7 +1,7 @@
 //! Literals and their types.
 
 use arrow::array::ArrayRef;
-use skep_core::HiveType;
+use skep_core::{Form, HiveType};
 use skep_hiveql::Position;
 use skep_hiveql::ast::IntervalUnit;
 use skep_values::{Strictness, Value, decimal, hive_type_of, import, parse, time};
@@ -33,7 +33,7 @@ pub(super) fn number(text: &str, env: &Env, at: Position) -> Result<Typed> {
         _ => integer(HiveType::Int).or_else(|| integer(HiveType::BigInt)).or_else(exact).or_else(double),
     };
     match parsed {
-        Some((value, ty)) => Typed::literal(value, ty, env.form),
+        Some((value, ty)) => Typed::literal(value, ty),
         None => invalid(at, format!("the number {text} does not fit its type")),
     }
 }
@@ -44,9 +44,9 @@ pub(super) fn parameter(value: Option<&ArrayRef>, index: usize, env: &Env, at: P
         return invalid(at, format!("parameter {} must be one value", index + 1));
     };
     let imported =
-        hive_type_of(value.data_type()).and_then(|ty| Ok((import(value, &ty, env.form, env.zone)?, ty)));
+        hive_type_of(value.data_type()).and_then(|ty| Ok((import(value, &ty, Form::Query, env.zone)?, ty)));
     match imported {
-        Ok((array, ty)) => Typed::literal(Value::at(&array, &ty, 0), ty, env.form),
+        Ok((array, ty)) => Typed::literal(Value::at(&array, &ty, 0), ty),
         Err(error) => invalid(at, format!("parameter {}: {error}", index + 1)),
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, Like, Operator, not};
-use skep_core::HiveType;
+use skep_core::{Form, HiveType};
 use skep_hiveql::Position;
 use skep_hiveql::ast::{self, Arithmetic, Comparison, ExprKind, Name};
 use skep_values::Value;
@@ -52,15 +52,14 @@ impl Binder<'_> {
     }
 
     pub(crate) fn expr<'n>(&mut self, names: impl Into<Names<'n>>, expr: &ast::Expr) -> Result<Typed> {
-        let (names, at, form) = (names.into(), expr.at, self.env.form);
+        let names = names.into();
+        let at = expr.at;
         match &expr.kind {
-            ExprKind::Null => Typed::literal(Value::Null, HiveType::Void, form),
-            ExprKind::Boolean(value) => Typed::literal(Value::Boolean(*value), HiveType::Boolean, form),
+            ExprKind::Null => Typed::literal(Value::Null, HiveType::Void),
+            ExprKind::Boolean(value) => Typed::literal(Value::Boolean(*value), HiveType::Boolean),
             ExprKind::Number(text) => literal::number(text, &self.env, at),
-            ExprKind::Text(text) => Typed::literal(text.as_str().into(), HiveType::String, form),
-            ExprKind::Typed(ty, text) => {
-                Typed::literal(literal::typed(text, ty, &self.env, at)?, ty.clone(), form)
-            }
+            ExprKind::Text(text) => Typed::literal(text.as_str().into(), HiveType::String),
+            ExprKind::Typed(ty, text) => Typed::literal(literal::typed(text, ty, &self.env, at)?, ty.clone()),
             ExprKind::Parameter(index) => {
                 let set = self.catalog.parameters().get(self.parameter_set);
                 literal::parameter(set.and_then(|set| set.get(*index)), *index, &self.env, at)
@@ -83,7 +82,7 @@ impl Binder<'_> {
             }
             ExprKind::Negate(value) => arithmetic::negate(self.expr(names, value)?, &self.env, at),
             ExprKind::BitNot(value) => {
-                let ones = Typed::literal(Value::Int(-1), HiveType::TinyInt, form)?;
+                let ones = Typed::literal(Value::Int(-1), HiveType::TinyInt)?;
                 arithmetic::arithmetic(self.expr(names, value)?, Arithmetic::BitXor, ones, &self.env, at)
             }
             ExprKind::Arithmetic(left, operator, right) => arithmetic::arithmetic(
@@ -222,7 +221,7 @@ impl Binder<'_> {
             Ok(match (expr, known) {
                 (Expr::Column(column), Some(known)) => {
                     let field =
-                        skep_core::Field::new(&column.name, known.value.ty.clone()).to_arrow(self.env.form);
+                        skep_core::Field::new(&column.name, known.value.ty.clone()).to_arrow(Form::Query);
                     Transformed::yes(Expr::OuterReferenceColumn(Arc::new(field), column))
                 }
                 (other, _) => Transformed::no(other),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StructArray, UInt32Array};
 use arrow::datatypes::DataType;
-use skep_core::{Field, HiveType};
+use skep_core::{Field, Form, HiveType};
 use skep_values::{Style, Value};
 
 use super::{Args, BOOLEAN, Call, Function, INT, TEXT};
@@ -140,7 +140,7 @@ pub(super) fn map_of<'a>(pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>) ->
 fn struct_of(f: &Call<'_>, members: Vec<(String, Typed)>) -> Result<Typed> {
     let ty =
         HiveType::Struct(members.iter().map(|(name, value)| Field::new(name, value.ty.clone())).collect());
-    let (DataType::Struct(fields), false) = (ty.to_arrow(f.env.form), members.is_empty()) else {
+    let (DataType::Struct(fields), false) = (ty.to_arrow(Form::Query), members.is_empty()) else {
         return f.wrong(if f.name == "struct" {
             "at least one value"
         } else {

@@ -35,7 +35,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     ("nullif", |f| {
         let [value, unless] = &f.args[..] else { return f.wrong("two values") };
-        let null = Typed::literal(Value::Null, value.ty.clone(), f.env.form)?;
+        let null = Typed::literal(Value::Null, value.ty.clone())?;
         choose(
             vec![(comparing(&f, value, Comparison::Equal, unless)?, null)],
             Some(value.clone()),
@@ -76,7 +76,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     ("typeof", |f| {
         let [value] = &f.args[..] else { return f.wrong("one value") };
-        Typed::literal(value.ty.to_string().into(), TEXT, f.env.form)
+        Typed::literal(value.ty.to_string().into(), TEXT)
     }),
     ("boolean tinyint smallint int bigint float double string binary date timestamp", |f| {
         let ty = skep_hiveql::parse_type(f.name)?;
@@ -94,5 +94,6 @@ fn comparing(f: &Call<'_>, left: &Typed, comparison: Comparison, right: &Typed) 
 }
 
 fn fixed(text: String, f: Call<'_>) -> Result<Typed> {
-    Typed::literal(text.into(), TEXT, f.takes(&[])?.env.form)
+    f.takes(&[])?;
+    Typed::literal(text.into(), TEXT)
 }

@@ -1,6 +1,10 @@
 //! Functions of dates and times. Text that is not a date gives `NULL`, as in Hive.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int32Array};
 use arrow::compute::{DatePart, date_part};
+use arrow::datatypes::Date32Type;
 use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, Timelike, Weekday};
 use skep_core::HiveType;
 use skep_values::{Value, java_time, parse, time};
@@ -92,7 +96,7 @@ fn now(f: Call<'_>, ty: HiveType) -> Result<Typed> {
     let f = f.takes(&[])?;
     // Hive's clock ticks in milliseconds.
     let wall = time::to_wall_clock(f.env.now - f.env.now % 1_000_000, f.env.zone);
-    Typed::literal(Value::Timestamp(wall), TIMESTAMP, f.env.form)?.cast(&ty, f.env, f.at)
+    Typed::literal(Value::Timestamp(wall), TIMESTAMP)?.cast(&ty, f.env, f.at)
 }
 
 fn date(a: Args<'_>, index: usize) -> Option<NaiveDate> {
@@ -119,7 +123,21 @@ fn part(f: Call<'_>, part: DatePart, of: HiveType) -> Result<Typed> {
         })?],
         _ => f.takes(&[of])?.args,
     };
-    Typed::kernel(recipe, arg, INT, env, move |arrays| Ok(date_part(&arrays[0], part)?))
+    Typed::kernel(recipe, arg, INT, env, move |arrays| match arrays[0].as_primitive_opt() {
+        Some(timestamps) => timestamp_part(timestamps, part),
+        None => Ok(date_part(&arrays[0], part)?),
+    })
+}
+
+fn timestamp_part(timestamps: &Decimal128Array, part: DatePart) -> Result<ArrayRef> {
+    let second_of_day = |nanos| time::split(nanos).0.rem_euclid(time::SECONDS_PER_DAY) as i32;
+    let parts: Int32Array = match part {
+        DatePart::Hour => timestamps.unary(|nanos| second_of_day(nanos) / 3600),
+        DatePart::Minute => timestamps.unary(|nanos| second_of_day(nanos) / 60 % 60),
+        DatePart::Second => timestamps.unary(|nanos| second_of_day(nanos) % 60),
+        _ => return Ok(date_part(&timestamps.unary::<_, Date32Type>(time::day_of), part)?),
+    };
+    Ok(Arc::new(parts))
 }
 
 fn interval_part<'a>(interval: &Value<'_>, part: DatePart) -> Value<'a> {

@@ -32,7 +32,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         {
             f.args.truncate(1);
             for part in ["QUERY", &key] {
-                f.args.push(crate::Typed::literal(Value::from(part), TEXT, f.env.form)?);
+                f.args.push(crate::Typed::literal(Value::from(part), TEXT)?);
             }
         }
         Call::takes_from(f, 2, &[TEXT, TEXT, TEXT])?.native(try_parse_url(), TEXT)

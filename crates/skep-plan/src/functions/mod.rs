@@ -18,7 +18,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use datafusion::logical_expr::{ScalarUDF, cast};
-use skep_core::HiveType;
+use skep_core::{Form, HiveType};
 use skep_hiveql::Position;
 use skep_hiveql::ast;
 use skep_values::{Value, can_cast};
@@ -195,7 +195,7 @@ impl<'e> Call<'e> {
     /// Computes the result with one of DataFusion's or Spark's functions.
     fn native(self, function: Arc<ScalarUDF>, ty: HiveType) -> Result<Typed> {
         let call = function.call(self.args.into_iter().map(|arg| arg.expr).collect());
-        Ok(Typed::new(cast(call, ty.to_arrow(self.env.form)), ty))
+        Ok(Typed::new(cast(call, ty.to_arrow(Form::Query)), ty))
     }
 }
 

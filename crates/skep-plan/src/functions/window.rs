@@ -6,6 +6,7 @@ use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFuncti
 use datafusion::logical_expr::{
     Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, cast, lit,
 };
+use skep_core::Form;
 use skep_hiveql::Position;
 use skep_hiveql::ast::{self, Frame, FrameBound};
 use skep_values::Value;
@@ -72,7 +73,11 @@ impl Binder<'_> {
             };
         }
         let partition_by = self.exprs(names, &window.partition_by)?.into_iter().map(|key| key.expr).collect();
-        let keys = window.order_by.iter().map(|key| Ok(sort_expr(self.expr(names, &key.expr)?.expr, key)));
+        let conventions = self.env.conventions;
+        let keys = window
+            .order_by
+            .iter()
+            .map(|key| Ok(sort_expr(self.expr(names, &key.expr)?.expr, key, conventions)));
         let mut order_by = keys.collect::<Result<Vec<_>>>()?;
         let frame = match window.frame {
             Some(
@@ -138,7 +143,7 @@ impl Binder<'_> {
                 ty,
             ));
         }
-        Ok(Typed::new(cast(apply(args), ty.to_arrow(self.env.form)), ty))
+        Ok(Typed::new(cast(apply(args), ty.to_arrow(Form::Query)), ty))
     }
 }
 

@@ -102,8 +102,7 @@ impl Binder<'_> {
                 .collect(),
             ("inline", _) => wrong("an array of structs"),
             ("stack", [_, _, ..]) if let Some(rows @ 1..=65_535) = args[0].constant(|rows| rows.as_int()) => {
-                let (rows, null) =
-                    (rows as usize, Typed::literal(Value::Null, HiveType::Void, self.env.form)?);
+                let (rows, null) = (rows as usize, Typed::literal(Value::Null, HiveType::Void)?);
                 let width = (args.len() - 1).div_ceil(rows);
                 let cell =
                     |row: usize, index: usize| args.get(1 + row * width + index).unwrap_or(&null).clone();

@@ -13,7 +13,7 @@ use arrow::datatypes::Schema;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, SortExpr, Union};
-use skep_core::{Field, HiveType};
+use skep_core::{Field, Form, HiveType};
 use skep_hiveql::Position;
 use skep_hiveql::ast::{self, Cte, ExprKind, Query, QueryBody, SetOperator, SortKey};
 
@@ -22,7 +22,7 @@ use crate::error::invalid;
 use crate::expr::Names;
 use crate::expr::coerce::{common_type, unified_type, unify};
 use crate::scope::{Column, Scope};
-use crate::{Binder, Result, Source, Typed};
+use crate::{Binder, Conventions, Result, Source, Typed};
 
 /// A plan and the names of its columns.
 #[derive(Clone, Debug)]
@@ -119,11 +119,13 @@ impl Binder<'_> {
     /// A whole number as a key is a position among `outputs`.
     fn order_by(&mut self, names: Names<'_>, outputs: &[Column], keys: &[SortKey]) -> Result<Vec<SortExpr>> {
         let bind = |key: &SortKey| {
-            let value = match output_at(&key.expr, outputs)? {
+            let by_position = self.env.conventions.orders_by_position;
+            let position = if by_position { output_at(&key.expr, outputs)? } else { None };
+            let value = match position {
                 Some(output) => output.clone(),
                 None => self.expr(names, &key.expr)?,
             };
-            Ok(sort_expr(value.expr, key))
+            Ok(sort_expr(value.expr, key, self.env.conventions))
         };
         keys.iter().map(bind).collect()
     }
@@ -139,8 +141,7 @@ impl Binder<'_> {
             fields.push(Field::new(format!("col{}", index + 1), ty));
             arrays.push(evaluate_all(cells, at)?);
         }
-        let schema =
-            Schema::new(fields.iter().map(|field| field.to_arrow(self.env.form)).collect::<Vec<_>>());
+        let schema = Schema::new(fields.iter().map(|field| field.to_arrow(Form::Query)).collect::<Vec<_>>());
         self.scan("values", Source::in_memory(&fields, RecordBatch::try_new(Arc::new(schema), arrays)?)?, at)
     }
 
@@ -211,9 +212,9 @@ impl Binder<'_> {
     }
 }
 
-/// Hive 4 sorts nulls as the greatest value.
-pub(crate) fn sort_expr(expr: Expr, key: &SortKey) -> SortExpr {
-    expr.sort(key.ascending, key.nulls_first.unwrap_or(!key.ascending))
+pub(crate) fn sort_expr(expr: Expr, key: &SortKey, conventions: Conventions) -> SortExpr {
+    let nulls_first = key.nulls_first.unwrap_or(key.ascending != conventions.nulls_are_greatest);
+    expr.sort(key.ascending, nulls_first)
 }
 
 fn output_at<'a>(expr: &ast::Expr, outputs: &'a [Column]) -> Result<Option<&'a Typed>> {

@@ -180,7 +180,7 @@ impl Binder<'_> {
         // Hive reads a number here as a constant. It is a position wherever Hive would refuse that reading.
         let position =
             output_at(key, outputs).ok().flatten().filter(|output| !is_aggregate_or_window(&output.expr));
-        let bound = match position {
+        let bound = match position.filter(|_| self.env.conventions.groups_by_position) {
             Some(output) => output.clone(),
             None => self.expr(names, key)?,
         };

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from skep import _native
 from skep._committing import Committing
+from skep._turns import Turn
 from skep.errors import ProgrammingError, warn
 from skep.result import Result
 from skep.types import ArrowStream
@@ -56,7 +56,7 @@ class Connection(Committing):
 
     def __init__(self, native: _native.Connection, autocommit: bool) -> None:
         self._native: _native.Connection = native
-        self._turn = threading.RLock()
+        self._turn = Turn()
         self._closed = False
         self._autocommitted = False
         self.autocommit = autocommit

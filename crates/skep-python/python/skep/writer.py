@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 
 from skep import _native
 from skep._committing import Committing
+from skep._turns import Turn
 from skep.errors import warn
 from skep.types import ArrowStream
 
@@ -23,7 +23,7 @@ class StreamWriter(Committing):
 
     def __init__(self, native: _native.Writer, source: str | None) -> None:
         self._native: _native.Writer = native
-        self._turn = threading.RLock()
+        self._turn = Turn()
         self._closed = False
         self.source = source
         """The name of the source whose offsets it commits."""

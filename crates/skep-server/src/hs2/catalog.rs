@@ -31,7 +31,7 @@ fn result(columns: &str, rows: impl IntoIterator<Item = Row>) -> Result<Rows> {
         fields.iter().map(|field| cell(field).unwrap_or(Value::Null)).collect()
     };
     let rows: Vec<_> = rows.into_iter().map(complete).collect();
-    Ok(Rows::of_values(fields, Form::Micros, &rows)?)
+    Ok(Rows::of_values(fields, Form::Query, &rows)?)
 }
 
 /// Hive lets a dot match any character too, and impyla asks for everything as `.*`.

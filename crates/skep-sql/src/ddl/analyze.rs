@@ -3,7 +3,7 @@
 //! The planner does not need them, since it reads exact counts from the files' footers.
 
 use skep_acid::Snapshot;
-use skep_core::{Field, Properties};
+use skep_core::{Field, Form, Properties};
 use skep_hiveql::ast::{Name, ObjectName, PartitionSpec};
 use skep_metastore::Table;
 use skep_txn::{Access, Operation};
@@ -82,7 +82,7 @@ pub(crate) fn analyze<'a>(
         }
         let txn = transactions.of(&table.name)?;
         let snapshot = table.is_transactional().then(|| txn.view(&table)).transpose()?.map(Snapshot::from);
-        let (shape, mut sums) = (Shape::new(table.fields(), Vec::new(), cx.env.form, false), [0; 3]);
+        let (shape, mut sums) = (Shape::new(table.fields(), Vec::new(), Form::Query, false), [0; 3]);
         for mut partition in Spec::bind(cx, &table, partition)?.some_existing(cx)? {
             let (dir, mut finder) = (
                 txn.engine().partition_dir(&table, &partition),

@@ -72,11 +72,7 @@ impl Files {
             }
         }
         let columns = ["name", "kind", "state"].map(|name| Field::new(name, HiveType::String));
-        Rows::of_values(
-            [&columns[..], &[Field::new("bytes", HiveType::BigInt)]].concat(),
-            Form::Micros,
-            &rows,
-        )
+        Rows::of_values([&columns[..], &[Field::new("bytes", HiveType::BigInt)]].concat(), Form::Query, &rows)
     }
 
     fn inspect_file(&self, path: &Path) -> Result<Rows> {

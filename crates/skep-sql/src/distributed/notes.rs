@@ -1,7 +1,5 @@
 //! Carries an executor's warnings and errors to the coordinator, as counters and as text.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::error::DataFusionError;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
@@ -14,19 +12,16 @@ use crate::{Error, ErrorKind};
 
 /// The name of a counter, as JSON.
 #[derive(Serialize, Deserialize)]
-enum Note {
-    Remark { kind: String, example: String },
-    DroppedDigits,
+struct Remark {
+    kind: String,
+    example: String,
 }
 
 /// What `runner` has got past so far.
 pub(super) fn counters(runner: &Runner) -> MetricsSet {
-    let (metrics, remarks) = (ExecutionPlanMetricsSet::new(), runner.remarks.counts().into_iter());
-    let remarks = remarks.map(|(kind, count, example)| (Note::Remark { kind, example }, count));
-    for (note, count) in
-        remarks.chain(runner.dropped_digits.load(Relaxed).then_some((Note::DroppedDigits, 1)))
-    {
-        let name = serde_json::to_string(&note).expect("a note is text");
+    let metrics = ExecutionPlanMetricsSet::new();
+    for (kind, count, example) in runner.remarks.counts() {
+        let name = serde_json::to_string(&Remark { kind, example }).expect("a remark is text");
         MetricBuilder::new(&metrics).global_counter(name).add(count as usize);
     }
     metrics.clone_inner()
@@ -34,11 +29,11 @@ pub(super) fn counters(runner: &Runner) -> MetricsSet {
 
 /// Gives `runner` what the executors' [`counters`] say.
 pub(crate) fn listener(runner: &Runner) -> Listener {
-    let (remarks, dropped_digits) = (runner.remarks.clone(), runner.dropped_digits.clone());
-    Box::new(move |name, count| match serde_json::from_str(name) {
-        Ok(Note::Remark { kind, example }) => remarks.absorb(kind, count, example),
-        Ok(Note::DroppedDigits) => dropped_digits.store(true, Relaxed),
-        Err(_) => {}
+    let remarks = runner.remarks.clone();
+    Box::new(move |name, count| {
+        if let Ok(Remark { kind, example }) = serde_json::from_str(name) {
+            remarks.absorb(kind, count, example);
+        }
     })
 }
 

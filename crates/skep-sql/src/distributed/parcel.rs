@@ -8,8 +8,8 @@ use datafusion::logical_expr::{Expr, ScalarUDF};
 use datafusion::physical_plan::ExecutionPlan;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use skep_core::Settings;
 use skep_core::storage::Storage;
-use skep_core::{Form, Settings};
 use skep_plan::KernelSpec;
 
 use super::{Plan, Work, WorkExec};
@@ -21,12 +21,11 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The settings of a statement that reading and writing rows heed. The rest, and with them the means of
 /// reaching storage, are the executor's own.
-const SENT: [&str; 5] = [
+const SENT: [&str; 4] = [
     "hive.exec.compress.output",
     "hive.exec.max.dynamic.partitions",
     "mapred.output.compression.codec",
     "mapreduce.output.fileoutputformat.compress.codec",
-    "skep.timestamp.precision",
 ];
 
 pub(crate) fn to_bytes(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -43,7 +42,6 @@ struct Circumstances {
     settings: Vec<(String, String)>,
     database: String,
     user: String,
-    form: Form,
     now: i128,
 }
 
@@ -55,7 +53,6 @@ impl Circumstances {
             settings: settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
             database: env.database.clone(),
             user: env.user.clone(),
-            form: env.form,
             now: env.now,
         }
     }
@@ -67,7 +64,7 @@ impl Circumstances {
         }
         let mut runner = Runner::new(executor.storage.clone(), &settings, Arc::default())?;
         (runner.env.database, runner.env.user) = (self.database, self.user);
-        (runner.env.form, runner.env.now) = (self.form, self.now);
+        runner.env.now = self.now;
         Ok(runner)
     }
 }

@@ -54,7 +54,7 @@ fn open_file(runner: &Runner, file: DataFile) -> Result<(Vec<Field>, Vec<Piece>)
     let (kind, opened) = (FileKind::of(&file.path)?, runner.storage.open(&file.path)?);
     let (mut fields, format) = match kind {
         FileKind::Orc => (skep_orc::Tail::read(&opened, None)?.fields(), FileFormat::Orc),
-        FileKind::Parquet => (Footer::read(&opened, runner.env.form)?.fields()?, FileFormat::Parquet),
+        FileKind::Parquet => (Footer::read(&opened)?.fields()?, FileFormat::Parquet),
         FileKind::Json => {
             let content = Content::Text(file.path, Arc::new(TextFormat::json()));
             return Ok((json_fields(opened)?, vec![Piece::of_text(content, file.size)]));

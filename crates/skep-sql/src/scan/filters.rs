@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::Schema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
@@ -142,11 +142,11 @@ impl<'a> Filters<'a> {
             }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
                 let (index, ty) = self.stored(left)?;
-                compare(index, *op, literal(right, ty)?, is_cut(right))?
+                compare(index, *op, literal(right, ty)?)?
             }
             Expr::InList(list) if !list.negated => {
                 let (index, ty) = self.stored(&list.expr)?;
-                let literals = list.list.iter().map(|item| literal(item, ty).filter(|_| !is_cut(item)));
+                let literals = list.list.iter().map(|item| literal(item, ty));
                 Predicate::In(index, literals.collect::<Option<_>>()?)
             }
             Expr::IsNull(inner) => Predicate::IsNull(self.stored(inner)?.0),
@@ -218,32 +218,17 @@ fn allowed_values<'e>(filter: &'e Expr, name: &str) -> Option<Vec<&'e ScalarValu
     }
 }
 
-/// Whether `literal` is compared with timestamps that have been cut to microseconds.
-fn is_cut(literal: &Expr) -> bool {
-    literal.as_literal().is_some_and(|value| {
-        matches!(value.data_type(), DataType::Timestamp(arrow::datatypes::TimeUnit::Microsecond, _))
-    })
-}
-
-fn compare(index: usize, operator: Operator, literal: Literal, cut: bool) -> Option<Predicate> {
-    // Statistics describe the stored nanoseconds, any thousand of which read as one microsecond.
-    let last = match literal {
-        Literal::Timestamp(nanos) if cut => Literal::Timestamp(nanos + 999),
-        ref other => other.clone(),
-    };
-    let test = |comparison, literal| Predicate::Compare(index, comparison, literal);
-    Some(match operator {
-        Operator::Eq if cut => {
-            Predicate::And(vec![test(Comparison::GtEq, literal), test(Comparison::LtEq, last)])
-        }
-        Operator::Eq | Operator::IsNotDistinctFrom if !cut => test(Comparison::Eq, literal),
-        Operator::NotEq => test(Comparison::NotEq, literal),
-        Operator::Lt => test(Comparison::Lt, literal),
-        Operator::LtEq => test(Comparison::LtEq, last),
-        Operator::Gt => test(Comparison::Gt, literal),
-        Operator::GtEq => test(Comparison::GtEq, literal),
+fn compare(index: usize, operator: Operator, literal: Literal) -> Option<Predicate> {
+    let comparison = match operator {
+        Operator::Eq | Operator::IsNotDistinctFrom => Comparison::Eq,
+        Operator::NotEq => Comparison::NotEq,
+        Operator::Lt => Comparison::Lt,
+        Operator::LtEq => Comparison::LtEq,
+        Operator::Gt => Comparison::Gt,
+        Operator::GtEq => Comparison::GtEq,
         _ => return None,
-    })
+    };
+    Some(Predicate::Compare(index, comparison, literal))
 }
 
 fn literal(expr: &Expr, ty: &HiveType) -> Option<Literal> {

@@ -199,8 +199,7 @@ impl<'a> Finder<'a> {
             }
             FileFormat::Parquet => {
                 for DataFile { path, .. } in files {
-                    let footer =
-                        Arc::new(Footer::read(&self.runner.storage.open(&path)?, self.runner.env.form)?);
+                    let footer = Arc::new(Footer::read(&self.runner.storage.open(&path)?)?);
                     pieces.extend(footer.row_groups().enumerate().map(|(group, (rows, bytes))| {
                         let content = Content::RowGroup(path.clone(), footer.clone(), group);
                         Piece { content, constants: Arc::default(), bytes, rows, exact: true }
@@ -228,7 +227,7 @@ impl<'a> Finder<'a> {
     fn remark_on_names(&self, path: &Path) -> Result<()> {
         let tail = skep_orc::Tail::read(&self.runner.storage.open(path)?, None)?;
         let fields = self.table.fields();
-        let columns = tail.project(&[], &fields, Matching::Name, Form::Micros);
+        let columns = tail.project(&[], &fields, Matching::Name, Form::Query);
         if columns.iter().filter(|column| !column.is_missing()).count() < tail.fields().len() {
             for (_, field) in columns.iter().zip(&fields).filter(|(column, _)| column.is_missing()) {
                 self.runner.remarks.add("columns are not in their ORC file, and read as NULL", || {

@@ -149,11 +149,7 @@ impl Reader {
         };
         let batches = match &piece.content {
             Content::Stripe(split) => {
-                let read = Read {
-                    outputs: self.outputs.clone(),
-                    filter: self.stages.clone(),
-                    dropped_digits: self.runner.dropped_digits.clone(),
-                };
+                let read = Read { outputs: self.outputs.clone(), filter: self.stages.clone() };
                 let table = skep_acid::Table::new(storage.clone(), self.shape.stored.as_slice());
                 return Ok(Box::new(table.read(split, &read)?.map(|batch| batch.map_err(Error::from))));
             }

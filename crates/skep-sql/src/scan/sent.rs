@@ -97,7 +97,7 @@ fn pieces_of(runner: &Runner, rows: &RecordBatch) -> crate::Result<Vec<Piece>> {
             Sent::RowGroup(path, group) => {
                 let footer = match pieces.last().map(|piece| &piece.content) {
                     Some(Content::RowGroup(last, footer, _)) if *last == path => footer.clone(),
-                    _ => Arc::new(Footer::read(&runner.storage.open(&path)?, runner.env.form)?),
+                    _ => Arc::new(Footer::read(&runner.storage.open(&path)?)?),
                 };
                 Content::RowGroup(path, footer, group)
             }

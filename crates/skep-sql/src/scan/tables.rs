@@ -1,6 +1,6 @@
 //! The binder's catalog.
 
-use skep_core::{CommitSeq, Millis, TableName};
+use skep_core::{CommitSeq, Form, Millis, TableName};
 use skep_metastore::{Acid, AsOf, Table, TableKind};
 use skep_plan::{Catalog, Resolved, Source, Version};
 
@@ -64,12 +64,8 @@ impl Catalog for Tables<'_> {
             Version::Commit(commit) => AsOf::Version(CommitSeq(commit)),
             Version::Time(nanos) => AsOf::Time(Millis(nanos.div_euclid(1_000_000) as i64)),
         });
-        let shape = Shape::new(
-            table.fields(),
-            partition::fields(&table),
-            self.cx.env.form,
-            table.acid() == Acid::Full,
-        );
+        let shape =
+            Shape::new(table.fields(), partition::fields(&table), Form::Query, table.acid() == Acid::Full);
         Ok(Resolved::Table(Provider::source(self.cx, shape, Origin::Table(table, as_of))))
     }
 
@@ -82,14 +78,14 @@ impl Catalog for Tables<'_> {
             return Ok(source.clone());
         }
         let (fields, pieces) = open_files(self.cx, self.cx.files(path)?)?;
-        let shape = Shape::new(fields, Vec::new(), self.cx.env.form, false);
+        let shape = Shape::new(fields, Vec::new(), Form::Query, false);
         Ok(Provider::source(self.cx, shape, Origin::Pieces(format!("'{path}'"), pieces)))
     }
 
     fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> skep_plan::Result<Source> {
         let table = self.find(name, true)?;
         let constants = [partition::fields(&table), changes::fields().to_vec()].concat();
-        let shape = Shape::new(table.fields(), constants, self.cx.env.form, false);
+        let shape = Shape::new(table.fields(), constants, Form::Query, false);
         Ok(Provider::source(self.cx, shape, Origin::Changes(table, CommitSeq(from), to.map(CommitSeq))))
     }
 }

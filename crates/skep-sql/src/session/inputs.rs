@@ -1,10 +1,8 @@
 //! What a caller hands a statement besides its text: values for its `?`s, and Arrow data under a name.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchReader};
-use arrow::datatypes::TimestampNanosecondType;
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchReader};
 use skep_core::{Field, Form, TableName};
 use skep_hiveql::ast::{Expr, ExprKind, Insert, InsertTarget, QueryBody, Statement};
 use skep_orc::BATCH_ROWS;
@@ -24,20 +22,14 @@ pub type Parameters = Vec<ArrayRef>;
 pub(crate) struct Registered(BTreeMap<TableName, (Vec<Field>, Vec<RecordBatch>)>);
 
 impl Registered {
-    /// The rows registered as `name`, in the form that this statement computes in.
+    /// The rows registered as `name`.
     pub fn source(&self, cx: &Context<'_>, name: &TableName) -> Result<Option<Source>> {
         let Some((fields, batches)) = self.0.get(name) else { return Ok(None) };
-        let (schema, mut imported) = (schema_of(fields, cx.env.form), Vec::new());
+        let (schema, mut imported) = (schema_of(fields, Form::Query), Vec::new());
         for batch in batches {
             cx.control.check()?;
             let column = |(array, field): (&ArrayRef, &Field)| {
-                if let (Form::Micros, Some(nanos)) =
-                    (cx.env.form, array.as_primitive_opt::<TimestampNanosecondType>())
-                {
-                    cx.dropped_digits
-                        .fetch_or(nanos.iter().flatten().any(|nanos| nanos % 1000 != 0), Relaxed);
-                }
-                import(array, &field.ty, cx.env.form, cx.env.zone)
+                import(array, &field.ty, Form::Query, cx.env.zone)
                     .map_err(|source| PlanError::Store { column: field.name.clone(), source })
             };
             let columns = batch.columns().iter().zip(fields).map(column).collect::<Result<_, _>>()?;

@@ -20,7 +20,7 @@ pub(crate) use self::inputs::Registered;
 use crate::context::{Context, OnWait, Temporary};
 use crate::runner::Runner;
 use crate::transactions::Main;
-use crate::variables::{Variables, first_unset};
+use crate::variables::{Variables, require_none_left};
 use crate::{Control, Error, Result, Rows, Warehouse, partition, runtime};
 
 /// A `BEGIN` block. Results that are still being read share it.
@@ -179,15 +179,22 @@ impl Session {
         parameters: Option<&Parameters>,
     ) -> Result<(Cow<'a, str>, Statement)> {
         let text = self.variables.substitute(sql, &self.settings)?;
-        let unset = first_unset(&text).filter(|_| self.settings.variable_substitute);
         let counts = parameters.map(inputs::counts).unwrap_or_default();
-        let statement = match (skep_hiveql::parse_bound_statement(&text, start, &counts), unset) {
-            (Err(_), Some(name)) => return Err(Error::UnsetVariable(name.into())),
-            (parsed, _) => parsed?,
-        };
-        if let Some(name) = unset {
-            self.control.warn(format!("the variable ${{{name}}} is not set, and was left as it is"));
+        let parsed = skep_hiveql::parse_bound_statement(&text, start, &counts);
+        match &parsed {
+            // As in Hive, a value may name a variable that is set later. It is replaced where the value is used.
+            Ok(Statement::Set { key: Some(key), .. }) if !settings::is_acted_on(key) => {
+                require_none_left([key.as_str()], &self.settings)?;
+            }
+            _ if !text.contains("${") => {}
+            // Their arguments are free text, in which nothing is a comment.
+            Ok(Statement::Set { key, value }) => {
+                require_none_left(key.iter().chain(value).map(String::as_str), &self.settings)?;
+            }
+            Ok(Statement::ListFiles { .. }) => require_none_left([&*text], &self.settings)?,
+            _ => require_none_left(skep_hiveql::without_comments(&text), &self.settings)?,
         }
+        let statement = parsed?;
         Ok((text, statement))
     }
 
@@ -199,7 +206,7 @@ impl Session {
         let failed = self.block.as_ref().is_some_and(|block| block.main.lock().txn.is_none());
         match &statement {
             Statement::Set { key, value } => return self.set_statement(key.as_deref(), value.as_deref()),
-            Statement::Reset(keys) => self.reset(keys)?,
+            Statement::Reset(keys) => self.reset(keys),
             Statement::Commit => self.end_block(true)?,
             Statement::Rollback => self.end_block(false)?,
             _ if failed => return Err(Error::TransactionFailed),

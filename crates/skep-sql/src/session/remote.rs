@@ -19,6 +19,7 @@ impl Warehouse {
     pub fn remote_session(&self, user: &str) -> Session {
         let mut session = self.session(user);
         session.variables.remote = true;
+        session.settings = session.initial_settings();
         session
     }
 }
@@ -26,7 +27,7 @@ impl Warehouse {
 impl Session {
     /// Fails if this is a remote session, and `settings` differ from its own in one that is the operator's.
     pub(super) fn require_allowed(&self, settings: &Settings) -> Result<()> {
-        match OPERATOR_ONLY.iter().find(|key| settings.get(key) != self.settings.get(key)) {
+        match OPERATOR_ONLY.iter().find(|key| settings.reveal(key) != self.settings.reveal(key)) {
             Some(key) if self.variables.remote => {
                 Err(Error::Unsupported(format!("changing {key} from a remote session")))
             }
@@ -71,10 +72,8 @@ impl Session {
         if overlay.is_empty() {
             self.settings = after;
         } else {
-            for (key, value) in
-                after.all().into_iter().filter(|(key, value)| overlaid.get(key) != Some(value))
-            {
-                self.settings.set(key, value)?;
+            for key in after.all().into_keys().filter(|key| overlaid.reveal(key) != after.reveal(key)) {
+                self.settings.copy_from(&after, key);
             }
         }
         result

@@ -1,7 +1,22 @@
 //! `SET` and `RESET`.
 
+use skep_core::Settings;
+
 use super::Session;
 use crate::{Error, Result, Rows, runner};
+
+/// Whether Skep itself reads the value that `SET key=…` gives, as it does not a variable's or a tuning setting's.
+pub(super) fn is_acted_on(key: &str) -> bool {
+    let key = key.trim_start_matches("hiveconf:");
+    Settings::is_known(key) || key.starts_with("fs.s3a.") || key.contains("compress")
+}
+
+/// Whether `key` says where S3's data is, who reads it, or how it is protected.
+fn decides_s3_access(key: &str) -> bool {
+    let words =
+        ["endpoint", "region", "key", "token", "credential", "role", "encryption", "ssl", "style", "acl"];
+    key.starts_with("fs.s3a.") && words.iter().any(|word| key.contains(word))
+}
 
 impl Session {
     /// `SET key=value`. A key that starts with `hivevar:` is a variable.
@@ -19,8 +34,10 @@ impl Session {
         if let Some(warning) = settings.set(key, value)? {
             self.control.warn(warning.to_string());
         }
-        if key.starts_with("fs.s3a.") {
-            self.control.warn(format!("{key} has no effect here; it is read when the warehouse is opened"));
+        // Comparing with a sealed secret would let a client guess it.
+        if decides_s3_access(key) && self.settings.for_statement(key) != Some(value.trim()) {
+            let change = format!("changing {key} in a session; give it with --hiveconf or --config");
+            return Err(Error::Unsupported(change));
         }
         runner::zone(&settings)?;
         self.require_allowed(&settings)?;
@@ -44,7 +61,7 @@ impl Session {
             (Some(key), None) => {
                 let value = self
                     .settings
-                    .get(key)
+                    .get(key.trim_start_matches("hiveconf:"))
                     .map(str::to_owned)
                     .or_else(|| self.variables.get(key, &self.settings));
                 vec![value.map_or_else(|| format!("{key} is undefined"), |value| format!("{key}={value}"))]
@@ -54,17 +71,21 @@ impl Session {
     }
 
     /// Gives `keys`, or with none every setting, the values that the session began with.
-    pub(super) fn reset(&mut self, keys: &[String]) -> Result<()> {
-        let mut settings = self.warehouse.settings().clone();
-        if !keys.is_empty() {
-            let kept = |key: &str| !keys.iter().any(|reset| reset == key);
-            for (key, value) in self.settings.all() {
-                if kept(key) && settings.get(key) != Some(value) {
-                    settings.set(key, value)?;
-                }
-            }
+    pub(super) fn reset(&mut self, keys: &[String]) {
+        let initial = self.initial_settings();
+        if keys.is_empty() {
+            self.settings = initial;
+        } else {
+            keys.iter().for_each(|key| self.settings.copy_from(&initial, key));
         }
-        self.settings = settings;
-        Ok(())
+    }
+
+    /// The warehouse's settings. To a remote user, none of their secrets is their own.
+    pub(super) fn initial_settings(&self) -> Settings {
+        let mut settings = self.warehouse.settings().clone();
+        if self.variables.remote {
+            settings.seal_secrets();
+        }
+        settings
     }
 }

@@ -10,7 +10,7 @@ pub(crate) use files::list_files;
 pub(crate) use system::{SYSTEM_DATABASE, system_table};
 
 use regex::{Regex, RegexBuilder};
-use skep_core::{Field, HiveType};
+use skep_core::{Field, Form, HiveType};
 use skep_hiveql::ast::{Name, Narrowing, ObjectName, PartitionSpec, Show};
 use skep_metastore::Table;
 use skep_plan::Source;
@@ -67,7 +67,7 @@ fn narrowed(
     rows: &[Vec<Value<'_>>],
     narrowing: &Narrowing,
 ) -> Result<Rows> {
-    let mut source = Source::in_memory(fields, batch_of(fields, cx.env.form, rows)?)?;
+    let mut source = Source::in_memory(fields, batch_of(fields, Form::Query, rows)?)?;
     source.columns.iter_mut().skip(shown).for_each(|column| column.hidden = true);
     let (query, columns) = Query::bind(cx, |binder| binder.bind_narrowed(source, narrowing))?;
     query.rows(cx, transactions, columns)
@@ -132,7 +132,7 @@ fn history(cx: &Context<'_>, name: &ObjectName) -> Result<Rows> {
     ];
     Rows::of_values(
         columns.map(|(name, ty)| Field::new(name, ty)).to_vec(),
-        cx.env.form,
+        Form::Query,
         &commits.into_iter().map(row).collect::<Vec<_>>(),
     )
 }
@@ -204,7 +204,7 @@ pub(crate) fn show(cx: &Context<'_>, what: &Show, transactions: &mut Transaction
         Show::Locks { target, extended } => system::show_locks(cx, target.as_ref(), *extended),
         Show::Transactions => {
             let (fields, rows) = system::transactions(cx)?;
-            Rows::of_values(fields, cx.env.form, &rows)
+            Rows::of_values(fields, Form::Query, &rows)
         }
         Show::Compactions { filter, narrowing } => {
             let (fields, rows) = system::shown_compactions(cx, filter)?;

@@ -2,7 +2,7 @@
 
 use skep_compactor::CompactionRow;
 use skep_core::settings::TxnManager;
-use skep_core::{Field, HiveType, TableName};
+use skep_core::{Field, Form, HiveType, TableName};
 use skep_hiveql::ast::{CompactionFilter, LockTarget};
 use skep_metastore::{LockId, LockInfo, LockMode, LockObject};
 use skep_plan::{Source, suggestion};
@@ -154,7 +154,7 @@ pub(super) fn show_locks(cx: &Context<'_>, target: Option<&LockTarget>, extended
     }
     let (mut fields, rows) = locks(found);
     fields.truncate(if extended { fields.len() } else { fields.len() - 2 });
-    Rows::of_values(fields, cx.env.form, &rows)
+    Rows::of_values(fields, Form::Query, &rows)
 }
 
 pub(super) fn shown_compactions(cx: &Context<'_>, filter: &CompactionFilter) -> Result<Listing> {
@@ -194,5 +194,5 @@ pub(crate) fn system_table(cx: &Context<'_>, name: &TableName) -> Result<Source>
         ),
         other => return Err(Error::NoSuchTable { name: name.clone(), hint: suggestion(other, TABLES) }),
     };
-    Ok(Source::in_memory(&fields, batch_of(&fields, cx.env.form, &rows)?)?)
+    Ok(Source::in_memory(&fields, batch_of(&fields, Form::Query, &rows)?)?)
 }

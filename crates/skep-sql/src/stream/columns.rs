@@ -18,14 +18,14 @@ use crate::write::target;
 use crate::{Error, Result, partition};
 
 /// The table's columns and then its partition columns, each with the form in which a stream holds it.
-pub(super) fn of_table(cx: &Context<'_>, table: &Table) -> Vec<(Field, Form)> {
+pub(super) fn of_table(table: &Table) -> Vec<(Field, Form)> {
     let fields = table.fields().into_iter().chain(partition::fields(table));
-    fields.map(|field| (cx.env.insert_form(&field.ty), field)).map(|(form, field)| (field, form)).collect()
+    fields.map(|field| (field, Form::Query)).collect()
 }
 
 /// Rows of all the table's columns, from a batch that names some of them.
 pub(super) fn of_batch(cx: &Context<'_>, table: &Table, rows: &RecordBatch) -> Result<RecordBatch> {
-    let columns = of_table(cx, table);
+    let columns = of_table(table);
     let mut given = vec![None; columns.len()];
     for (field, array) in rows.schema_ref().fields().iter().zip(rows.columns()) {
         let name = field.name().to_lowercase();

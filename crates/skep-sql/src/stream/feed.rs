@@ -85,7 +85,7 @@ impl Feed {
 
     fn starting_at(stream: &Stream, dialect: Dialect, first: u64) -> Result<Self> {
         let cx = stream.context()?;
-        let (columns, remarks) = (columns::of_table(&cx, &stream.table), cx.remarks.clone());
+        let (columns, remarks) = (columns::of_table(&stream.table), cx.remarks.clone());
         let decoder = Decoder::new(columns, dialect, cx.env.zone, first, remarks.clone());
         Ok(Self { decoder, remarks, pending: None, mark: None, behind: false, ended: false })
     }

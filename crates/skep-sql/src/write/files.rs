@@ -72,6 +72,7 @@ fn complete(mut file: Appender, rows: u64) -> Result<FileSummary> {
 /// One file in the making.
 pub(super) enum FileWriter {
     Orc(Box<skep_orc::Writer>),
+    Parquet(Box<parquet::Writer>),
     Encoded(Box<dyn Encoder>, Appender, u64),
 }
 
@@ -87,8 +88,8 @@ impl FileWriter {
     }
 
     pub fn parquet(runner: &Runner, path: &Path, fields: &[Field], properties: &Properties) -> Result<Self> {
-        let encoder = parquet::encoder(fields, runner.env.form, properties, runner.remarks.clone())?;
-        Ok(Self::Encoded(encoder, Appender::new(runner.storage.clone(), path.to_owned()), 0))
+        let writer = parquet::Writer::new(runner.storage.clone(), path.to_owned(), fields, properties)?;
+        Ok(Self::Parquet(Box::new(writer)))
     }
 
     pub fn text(runner: &Runner, path: &Path, fields: &[Field], format: &TextFormat) -> Result<Self> {
@@ -99,6 +100,7 @@ impl FileWriter {
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         match self {
             Self::Orc(writer) => Ok(writer.write(batch)?),
+            Self::Parquet(writer) => Ok(writer.write(batch)?),
             Self::Encoded(encoder, file, rows) => {
                 *rows += batch.num_rows() as u64;
                 encoder.write(batch)?;
@@ -110,6 +112,7 @@ impl FileWriter {
     fn buffered(&self) -> usize {
         match self {
             Self::Orc(writer) => writer.buffered_bytes(),
+            Self::Parquet(writer) => writer.buffered_bytes(),
             Self::Encoded(encoder, ..) => encoder.buffered(),
         }
     }
@@ -117,6 +120,7 @@ impl FileWriter {
     fn flush(&mut self) -> Result<()> {
         match self {
             Self::Orc(writer) => Ok(writer.flush_stripe()?),
+            Self::Parquet(writer) => Ok(writer.flush_row_group()?),
             Self::Encoded(encoder, file, _) => {
                 encoder.flush()?;
                 append(file, &encoder.take())
@@ -128,6 +132,10 @@ impl FileWriter {
     pub fn finish(self) -> Result<FileSummary> {
         match self {
             Self::Orc(writer) => Ok(writer.finish()?),
+            Self::Parquet(writer) => {
+                let (file, rows) = writer.finish()?;
+                complete(file, rows)
+            }
             Self::Encoded(encoder, mut file, rows) => {
                 file.put(&encoder.finish()?)?;
                 complete(file, rows)

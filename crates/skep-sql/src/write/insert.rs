@@ -28,6 +28,10 @@ pub(super) struct Branch {
 impl Branch {
     pub fn new(cx: &Context<'_>, mut writing: Writing, spec: &Spec<'_>, overwrite: bool) -> Result<Self> {
         let table = &writing.table;
+        if !cx.settings.dynamic_partitions && spec.values.iter().any(Option::is_none) {
+            let reason = "hive.exec.dynamic.partition=false needs a value for every partition column; give them, or set it to true";
+            return Err(Error::refused("insert into", &table.name, reason));
+        }
         if cx.settings.strict_dynamic_partitions && spec.values.first().is_some_and(Option::is_none) {
             let reason = "hive.exec.dynamic.partition.mode=strict needs a value for the first partition column; give one, or set it to nonstrict";
             return Err(Error::refused("insert into", &table.name, reason));

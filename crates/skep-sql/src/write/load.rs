@@ -5,7 +5,7 @@
 //! another format.
 
 use skep_acid::DataFile;
-use skep_core::Field;
+use skep_core::{Field, Form};
 use skep_hiveql::ast::{Name, ObjectName, PartitionSpec};
 use skep_metastore::{Acid, FileFormat, StorageFormat, Table};
 
@@ -144,7 +144,7 @@ pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> 
         };
         let names = if foreign { named_columns(&in_files, &fields, load.table)? } else { Vec::new() };
         let mut tables = Tables::new(cx);
-        let shape = Shape::new(fields, Vec::new(), cx.env.form, false);
+        let shape = Shape::new(fields, Vec::new(), Form::Query, false);
         tables.file = Some(Provider::source(cx, shape, Origin::Pieces(format!("'{}'", load.path), pieces)));
         let query = skep_hiveql::parse_query("SELECT * FROM 'files'")?;
         Branch::bind(

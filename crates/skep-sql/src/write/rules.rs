@@ -1,7 +1,7 @@
 //! A table's enforced constraints.
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use skep_core::{Field, TableName};
+use skep_core::{Field, Form, TableName};
 use skep_metastore::{CheckConstraint, Table};
 use skep_plan::{Binder, Catalog, Env, Typed};
 use skep_values::{Strictness, Style, Value};
@@ -65,7 +65,7 @@ impl Rules {
         } else if self.checks.is_empty() {
             return Ok(());
         }
-        let (cast, form) = (self.env.cast(Strictness::Strict), self.env.form);
+        let (cast, form) = (self.env.cast(Strictness::Strict), Form::Query);
         let arrays = self
             .fields
             .iter()

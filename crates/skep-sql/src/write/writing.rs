@@ -9,6 +9,7 @@ use datafusion::catalog::MemTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use skep_acid::{Snapshot, WriteKind};
+use skep_core::Form;
 use skep_metastore::{PartitionFilter, Table, TableWrite};
 use skep_plan::{Target, TargetColumn, Write, WriteRows};
 use skep_txn::{Engine, OutputKind, PlainWrite, StagedFile, Transaction, partition_write};
@@ -253,7 +254,7 @@ fn live_rows(cx: &Context<'_>, txn: &Transaction, table: &Table, names: Vec<Stri
     let quiet = crate::runner::Runner { remarks: Default::default(), ..cx.runner.clone() };
     let (mut finder, shape) = (
         Finder::new(&quiet, table, Some(cx.warehouse.cache())),
-        Shape::new(table.fields(), Vec::new(), cx.env.form, false),
+        Shape::new(table.fields(), Vec::new(), Form::Query, false),
     );
     let count = |partition| {
         let pieces =

@@ -12,7 +12,9 @@ mod model;
 mod parsing;
 mod partitions;
 mod script;
+mod settings;
 mod streaming;
+mod timestamps;
 
 use std::path::{Path, PathBuf};
 

@@ -11,12 +11,16 @@ use crate::cluster::Cluster;
 use crate::interop::engines::ACID;
 use crate::interop::lab::Lab;
 use crate::process::{Refusal, eventually, output};
-use crate::sql::Sql;
+use crate::sql::{Sql, same_order};
 
 const DIGEST: &str = "SELECT count(*), count(DISTINCT ROW__ID), sum(id), sum(n), sum(crc32(s)) FROM t";
 const INSERT: &str = "INSERT INTO t SELECT id, 0, sha2(s, 256) FROM source";
 const UPDATE: &str = "UPDATE t SET n = n + 1, s = sha2(s, 256) WHERE id % 3 = 0";
 const COMPACT: &str = "ALTER TABLE t COMPACT 'major' AND WAIT";
+
+/// Each row of `source` goes to a random group. A mix of two draws would lose some rows and double others.
+const DRAW: &str = "INSERT INTO drawn SELECT id, sha2(max(s), 256)
+    FROM (SELECT id, s, CAST(rand() * 1000 AS int) AS lot FROM source) r GROUP BY id, lot";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fate {
@@ -97,6 +101,7 @@ pub fn run(lab: &mut Lab) -> Result<()> {
     let statements = plan.len() * rounds;
     println!("  {struck} of {statements} statements lost an executor while writing; {finished} finished");
     ensure!(struck > 0 && finished > 0, "no task was run again");
+    chance_is_drawn_once(&mut cluster, &mut pair.many)?;
     // What a stalled executor left goes with the table's next cleaning.
     pair.script(&format!("{UPDATE};\n{COMPACT}"), "")?;
     for command in ["compact", "check"] {
@@ -105,4 +110,27 @@ pub fn run(lab: &mut Lab) -> Result<()> {
     let left = hidden(&table)?;
     ensure!(left.is_empty(), "the cleaner left {left:?}");
     pair.query(DIGEST).and_then(|_| pair.require_sent())
+}
+
+/// Kills an executor whose random rows are being read. The statement may fail, but not mix two draws.
+fn chance_is_drawn_once(cluster: &mut Cluster, session: &mut (impl Sql + Send)) -> Result<()> {
+    session.query(&format!("CREATE TABLE drawn (id int, s string) {ACID}"))?;
+    let table = session.location("drawn")?;
+    let outcome = std::thread::scope(|scope| {
+        let statement = scope.spawn(|| session.query(DRAW));
+        while !statement.is_finished() && !is_writing(&table, &[])? {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        drop(cluster.executors.remove(0));
+        cluster.add_executor()?;
+        Ok::<_, anyhow::Error>(statement.join().expect("a query does not panic"))
+    })?;
+    let expected = match outcome {
+        Ok(_) => session.query("SELECT count(*), count(*) FROM source")?,
+        Err(error) => {
+            println!("  aborted: {}", error.downcast::<Refusal>()?);
+            vec!["0\t0".to_owned()]
+        }
+    };
+    same_order(&expected, &session.query("SELECT count(*), count(DISTINCT id) FROM drawn")?)
 }
