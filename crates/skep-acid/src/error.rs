@@ -22,8 +22,14 @@ pub enum Error {
     /// From a [`RowFilter`](crate::RowFilter), or from values that make no Arrow array.
     #[error(transparent)]
     Arrow(#[from] ArrowError),
-    #[error("{} is not named as {expected}; rename it, or move it out of the table", path.display())]
+    #[error("{} is not named as {expected}; move it out of the table, and insert any rows that it holds", path.display())]
     UnknownName { path: PathBuf, expected: &'static str },
+    #[error(
+        "{} is a base or delta inside another directory, so its rows could count twice; if it is a copy, move it out \
+         of the table",
+        .0.display()
+    )]
+    Nested(PathBuf),
     #[error("{} is not a valid ACID file: {problem}", path.display())]
     BadEvents { path: PathBuf, problem: &'static str },
     #[error("{} was compacted into {base} after this snapshot, so the snapshot's rows are gone", partition.display())]

@@ -54,8 +54,8 @@ pub use events::dump_events;
 pub use hash::{Bucketing, HashVersion, hash_columns};
 pub use layout::{
     CompactionInputs, CompactionKind, DataFile, DirKind, DirName, Item, ItemKind, Layout, Listing, State,
-    Survey, bucket_of_original, find_partitions, flushed_length, infer_columns, list_files,
-    parse_bucket_file, survey,
+    Survey, bucket_of_original, enclosing_delta, find_partitions, flushed_length, infer_columns, list_files,
+    list_rows, parse_bucket_file, survey,
 };
 pub use rewrite::Rewrite;
 pub use row_id::{RowIdSet, bucket_of, bucket_property, row_id_type};

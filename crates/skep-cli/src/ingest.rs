@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use clap::{Args, ValueEnum};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use skep_core::settings::parse_duration;
-use skep_sql::{BadRecord, Dialect, Feed, Step, Stream, Syntax};
+use skep_sql::{BadRecord, Caller, Dialect, Feed, OptionError, Step, Stream, Syntax};
 
 use crate::args::Common;
 use crate::failure::{Failure, Result};
@@ -50,18 +50,42 @@ pub struct Ingest {
     /// Add bad records to this file and go on, where the first would otherwise stop the feed
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
-    /// The columns of CSV that has no header
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    columns: Option<Vec<String>>,
+    /// The first line of CSV is a header
+    #[arg(long)]
+    header: bool,
+    /// It is a row
+    #[arg(long, conflicts_with = "header")]
+    no_header: bool,
+    /// The names of CSV's cells, in place of a header's
+    #[arg(long, value_name = "A,B")]
+    columns: Vec<String>,
+    /// What separates CSV's cells
+    #[arg(long, value_name = "CHARACTER")]
+    delim: Option<String>,
+    /// What encloses a cell, or '' for nothing
+    #[arg(long, value_name = "CHARACTER")]
+    quote: Option<String>,
+    /// What makes the next character of a quoted cell an ordinary one
+    #[arg(long, value_name = "CHARACTER")]
+    escape: Option<String>,
+    /// A cell that stands for NULL
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    nullstr: Option<String>,
+    /// Pass over this many lines at the start
+    #[arg(long, value_name = "N")]
+    skip: Option<String>,
+    /// The input's encoding, if it is not UTF-8
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
     /// Pass over keys and header cells that name no column
     #[arg(long)]
     ignore_unknown: bool,
     /// How to read a date such as 03/04/2024
-    #[arg(long, value_name = "ORDER")]
-    date_order: Option<DateOrder>,
+    #[arg(long, value_name = "ORDER", value_parser = ["day-first", "month-first"])]
+    date_order: Option<String>,
     /// What comes before the fraction in a number such as 1,234
-    #[arg(long, value_name = "MARK")]
-    decimal_mark: Option<DecimalMark>,
+    #[arg(long, value_name = "MARK", value_parser = ["point", "comma"])]
+    decimal_mark: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -70,41 +94,54 @@ enum Format {
     Csv,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum DateOrder {
-    DayFirst,
-    MonthFirst,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum DecimalMark {
-    Point,
-    Comma,
-}
-
 fn interval(text: &str) -> Result<Duration, &'static str> {
     let interval = parse_duration(text, Duration::from_secs(1)).filter(|interval| !interval.is_zero());
     interval.ok_or("expected a time such as 500ms, 1s or 2min")
 }
 
 impl Ingest {
+    /// Exits, as for other bad usage, if an option does not fit.
     fn dialect(&self) -> Dialect {
-        Dialect {
-            syntax: if self.format == Format::Json { Syntax::Json } else { Syntax::Csv },
-            columns: self.columns.clone(),
-            ignore_unknown: self.ignore_unknown,
-            day_first: self.date_order.map(|order| order == DateOrder::DayFirst),
-            decimal_mark: self.decimal_mark.map(|mark| if mark == DecimalMark::Point { '.' } else { ',' }),
+        let syntax = if self.format == Format::Json { Syntax::Json } else { Syntax::Csv };
+        let mut dialect =
+            Dialect { ignore_unknown: self.ignore_unknown, ..Dialect::new(syntax, Caller::Ingest) };
+        let header = (self.header || self.no_header).then(|| self.header.to_string());
+        let columns = (!self.columns.is_empty()).then(|| self.columns.join(","));
+        let options = [
+            ("header", &header),
+            ("columns", &columns),
+            ("delim", &self.delim),
+            ("quote", &self.quote),
+            ("escape", &self.escape),
+            ("nullstr", &self.nullstr),
+            ("skip", &self.skip),
+            ("encoding", &self.encoding),
+            ("date_order", &self.date_order),
+            ("decimal_mark", &self.decimal_mark),
+        ];
+        for (name, value) in options {
+            let message = match value.as_ref().map(|value| dialect.set(name, value)) {
+                Some(Err(OptionError::OnlyForCsv(_))) => format!("--{name} needs --format csv\n"),
+                Some(Err(error)) => format!("{error}\n"),
+                _ => continue,
+            };
+            clap::Error::raw(clap::error::ErrorKind::InvalidValue, message).exit();
         }
+        dialect
     }
 }
 
 /// Standard input as UTF-8, in the pieces in which it arrives. An empty piece is its end. After a signal
 /// nothing more is read.
-fn read_input() -> Result<Receiver<io::Result<Vec<u8>>>> {
+fn read_input(dialect: &Dialect) -> Result<Receiver<io::Result<Vec<u8>>>> {
+    let encoding = dialect.encoding;
     let (sender, receiver) = sync_channel(CHUNKS_AHEAD);
     let read = move || {
-        let mut input = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(io::stdin());
+        let mut input = DecodeReaderBytesBuilder::new()
+            .encoding(encoding)
+            .bom_override(true)
+            .utf8_passthru(true)
+            .build(io::stdin());
         let (mut buffer, mut more) = (vec![0; CHUNK_BYTES], true);
         while more && !interrupt::has_come() {
             let chunk = input.read(&mut buffer).map(|length| buffer[..length].to_vec());
@@ -207,8 +244,8 @@ impl Run<'_> {
         }
     }
 
-    fn take_input(&mut self) -> Result<()> {
-        let input = read_input()?;
+    fn take_input(&mut self, dialect: &Dialect) -> Result<()> {
+        let input = read_input(dialect)?;
         loop {
             let (stopping, wait) = (interrupt::has_come(), self.time_left().min(TICK));
             match input.recv_timeout(wait) {
@@ -226,9 +263,8 @@ impl Run<'_> {
 }
 
 pub fn run(common: &Common, arguments: &Ingest) -> Result<()> {
-    if arguments.columns.is_some() && arguments.format != Format::Csv {
-        clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, "--columns needs --format csv\n").exit();
-    } else if common.is_missing() {
+    let dialect = arguments.dialect();
+    if common.is_missing() {
         return Err(Failure::NoWarehouse(common.warehouse.clone()));
     }
     let mut session = common.open(common.settings()?)?.session(&skep_txn::Engine::local_user());
@@ -237,8 +273,7 @@ pub fn run(common: &Common, arguments: &Ingest) -> Result<()> {
     if arguments.print_offset {
         return Ok(writeln!(io::stdout(), "{}", Feed::committed(&stream)?)?);
     }
-    let feed =
-        Feed::resume(&stream, arguments.dialect(), arguments.input_offset.unwrap_or(0).saturating_add(1))?;
+    let feed = Feed::resume(&stream, dialect.clone(), arguments.input_offset.unwrap_or(0).saturating_add(1))?;
     let rejects = arguments.rejects.as_deref().map(Rejects::open).transpose()?;
     // The first signal ends the input. The second also gives up on a lock that the last commit waits for.
     let (control, signalled) = (stream.control().clone(), AtomicBool::new(false));
@@ -248,7 +283,7 @@ pub fn run(common: &Common, arguments: &Ingest) -> Result<()> {
         }
     })?;
     let mut run = Run { arguments, stream, feed, rejects, last_commit: Instant::now(), rows: 0 };
-    run.take_input()?;
+    run.take_input(&dialect)?;
     if let Some(Rejects { path, count: count @ 1.., .. }) = run.rejects {
         messages::warn(format_args!(
             "{} rows were committed, and {count} bad records went to {}",

@@ -43,7 +43,10 @@ struct Printer {
 
 /// Quotes the CSV field that `text` has from `start` on, if it needs that.
 fn quote_field(text: &mut String, start: usize) {
-    if text.len() == start || text[start..].contains([',', '"', '\n', '\r']) {
+    if text[start..].trim_ascii().is_empty()
+        || text[start..] == *skep_sql::NULL_ROW
+        || text[start..].contains([',', '"', '\n', '\r'])
+    {
         let field = text.split_off(start).replace('"', "\"\"");
         text.extend(["\"", &field, "\""]);
     }
@@ -79,6 +82,10 @@ impl Printer {
                 self.page.push(
                     cells.map(|(value, ty)| printable(&value.to_text(ty, Style::Hive, zone), &[])).collect(),
                 );
+                continue;
+            }
+            if self.format == Format::Csv && cells.clone().all(|(value, _)| value.is_null()) {
+                text.extend([&skep_sql::null_row(&self.columns, b','), "\n"]);
                 continue;
             }
             for (index, (value, ty)) in cells.enumerate() {

@@ -19,6 +19,8 @@ pub enum FormatError {
     Parquet { path: PathBuf, source: parquet::errors::ParquetError },
     #[error("{} has no rows to take its columns from", .0.display())]
     NoColumns(PathBuf),
+    #[error("{} has no column {column}", path.display())]
+    NoSuchColumn { path: PathBuf, column: String },
     #[error("{} is compressed with {codec}, which Skep does not read as text; use gzip, bzip2, deflate or zstd", path.display())]
     Codec { path: PathBuf, codec: &'static str },
     #[error(

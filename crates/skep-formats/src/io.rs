@@ -115,14 +115,11 @@ impl Compressor {
     }
 }
 
-/// The file's text as UTF-8. A byte-order mark overrides `encoding`; with neither, the bytes pass through.
-pub(crate) fn open_text(
-    file: Arc<dyn FileReader>,
-    encoding: Option<&'static Encoding>,
-) -> Result<Box<dyn BufRead + Send>> {
+/// The file's bytes, decompressed.
+pub(crate) fn open_bytes(file: Arc<dyn FileReader>) -> Result<Box<dyn Read + Send>> {
     let path = file.path().to_owned();
     let stored = BufReader::with_capacity(BUFFER_BYTES, Cursor { file, offset: 0 });
-    let bytes: Box<dyn Read + Send> = match Compression::of(&path)? {
+    Ok(match Compression::of(&path)? {
         Compression::None => Box::new(stored),
         Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
         Compression::Deflate => Box::new(flate2::bufread::ZlibDecoder::new(stored)),
@@ -130,12 +127,19 @@ pub(crate) fn open_text(
         Compression::Zstd => {
             Box::new(zstd::Decoder::with_buffer(stored).map_err(StorageError::of("read", &path))?)
         }
-    };
+    })
+}
+
+/// The file's text as UTF-8. A byte-order mark overrides `encoding`; with neither, the bytes pass through.
+pub(crate) fn open_text(
+    file: Arc<dyn FileReader>,
+    encoding: Option<&'static Encoding>,
+) -> Result<Box<dyn BufRead + Send>> {
     let text = DecodeReaderBytesBuilder::new()
         .encoding(encoding)
         .bom_override(true)
         .strip_bom(true)
         .utf8_passthru(true)
-        .build(bytes);
+        .build(open_bytes(file)?);
     Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, text)))
 }

@@ -1,13 +1,12 @@
-//! The file formats besides ORC: Parquet, and text in Hive's three SerDes. Also CSV and JSON files that
-//! come with no table, whose layout and types are worked out from the file.
+//! The file formats besides ORC: Parquet, and text in Hive's three SerDes. Also the CSV and JSON that
+//! users bring, in [`records`].
 //!
 //! Invariant: a value that cannot be read is an error or is counted in [`Remarks`]; it is never just `NULL`.
 
 mod error;
-pub mod feed;
 mod io;
-pub mod loose;
 pub mod parquet;
+pub mod records;
 mod remarks;
 mod rows;
 pub mod text;

@@ -92,8 +92,8 @@ pub enum Version {
 pub trait Catalog {
     /// The table or view `name`, now or at `version`.
     fn table(&mut self, name: &TableName, version: Option<Version>) -> Result<Resolved>;
-    /// The rows of the file at `path`.
-    fn file(&mut self, path: &str) -> Result<Source>;
+    /// The rows of some files, of whose columns the query names at least `selected`.
+    fn file(&mut self, source: &skep_hiveql::ast::FileSource, selected: Vec<String>) -> Result<Source>;
     /// The changes to `name` after commit `from` and up to commit `to`, or up to the newest.
     fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> Result<Source>;
     /// The values of the statement's `?`s, each an array of one. An `INSERT` of `VALUES` may have several

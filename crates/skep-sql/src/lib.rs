@@ -42,6 +42,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use rows::Rows;
 pub use session::{Parameters, Session};
 pub use show::matcher;
-pub use skep_formats::feed::{BadRecord, Dialect, Syntax};
+pub use skep_formats::records::{BadRecord, Caller, Dialect, NULL_ROW, OptionError, Syntax, null_row};
 pub use stream::{Feed, Step, Stream};
 pub use warehouse::Warehouse;

@@ -61,8 +61,8 @@ pub(crate) fn prepare<'a>(cx: &'a Context<'a>, statement: &'a Statement) -> Resu
         Delete(delete) => write::delete(cx, delete),
         Merge(merge) => write::merge(cx, merge),
         Truncate { table, partition } => write::truncate(cx, table, partition),
-        Load { path, local, overwrite, table, partition } => {
-            write::load(cx, write::Load { path, local: *local, overwrite: *overwrite, table, partition })
+        Load { source, local, overwrite, table, partition } => {
+            write::load(cx, write::Load { source, local: *local, overwrite: *overwrite, table, partition })
         }
         Copy { query, path } => write::copy(cx, query, path),
 

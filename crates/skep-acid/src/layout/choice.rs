@@ -46,6 +46,11 @@ impl Listing {
         Ok(Self { partition: partition.to_owned(), entries, marked_compacted })
     }
 
+    /// Whether a compaction wrote `dir`, the entry called `name`.
+    pub fn is_compacted(&self, name: &str, dir: DirName) -> bool {
+        dir.compaction.is_some() || self.marked_compacted.contains(name) || dir.max.0 < 0
+    }
+
     /// The transactions in `_v` suffixes, those of staging directories too.
     pub fn compactions(&self) -> BTreeSet<TxnId> {
         let parse =
@@ -162,7 +167,7 @@ impl Layout {
             return match bases.find(|(item, dir)| {
                 dir.kind == DirKind::Base && committed(*dir) && item.state != State::Aborted
             }) {
-                Some((oldest, dir)) if is_compacted(listing, &oldest.name, dir) => {
+                Some((oldest, dir)) if listing.is_compacted(&oldest.name, dir) => {
                     Err(Error::HistoryGone { partition: self.partition.clone(), base: oldest.name.clone() })
                 }
                 _ => Ok(None),
@@ -220,10 +225,6 @@ impl Layout {
     }
 }
 
-fn is_compacted(listing: &Listing, name: &str, dir: DirName) -> bool {
-    dir.compaction.is_some() || listing.marked_compacted.contains(name) || dir.max.0 < 0
-}
-
 /// The item as it would be if nothing superseded it.
 fn classify(listing: &Listing, entry: &Entry, snapshot: &Snapshot) -> Result<Option<Item>> {
     let name = &entry.name;
@@ -240,7 +241,7 @@ fn classify(listing: &Listing, entry: &Entry, snapshot: &Snapshot) -> Result<Opt
         let expected = "Hive names a base or delta";
         let dir = DirName::parse(name)
             .ok_or_else(|| Error::UnknownName { path: listing.partition.join(name), expected })?;
-        (ItemKind::Directory(dir), visibility(dir, is_compacted(listing, name, dir), snapshot))
+        (ItemKind::Directory(dir), visibility(dir, listing.is_compacted(name, dir), snapshot))
     } else {
         (ItemKind::Original { is_dir: entry.is_dir }, State::Live)
     };

@@ -9,7 +9,7 @@ use skep_core::BucketId;
 use skep_core::storage::{Storage, StorageError, is_hidden};
 
 use super::names::{SIDE_FILE_SUFFIX, bucket_of_original, parse_bucket_file};
-use super::{DirKind, Item, Layout, State};
+use super::{DirKind, DirName, Item, Layout, State};
 use crate::error::{Error, Result};
 
 /// A file of any format.
@@ -24,6 +24,25 @@ pub struct DataFile {
 /// The file at `path`, or those anywhere below it that are not hidden, sorted by their paths as text.
 pub fn list_files(storage: &dyn Storage, path: &Path) -> Result<Vec<DataFile>> {
     list_all(storage, vec![(path.to_owned(), None)])
+}
+
+/// As [`list_files`], for one base, delta or directory of plain files. Fails if it has a base or delta within it, as
+/// overlapping compactions of Hive 3 leave.
+pub fn list_rows(storage: &dyn Storage, path: &Path) -> Result<Vec<DataFile>> {
+    unless_nested(path, list_files(storage, path)?)
+}
+
+fn unless_nested(top: &Path, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
+    match files.iter().find_map(|file| enclosing_delta(&file.path, top)) {
+        Some(inner) => Err(Error::Nested(inner.to_owned())),
+        None => Ok(files),
+    }
+}
+
+/// The base or delta below `top` that `file` lies in, at any depth.
+pub fn enclosing_delta<'a>(file: &'a Path, top: &Path) -> Option<&'a Path> {
+    let mut dirs = file.ancestors().skip(1).take_while(|dir| dir.starts_with(top) && *dir != top);
+    dirs.find(|dir| DirName::parse(&file_name(dir)).is_some())
 }
 
 /// The files at or below the `pending` paths. One that comes with a size is known to be a file.
@@ -57,7 +76,7 @@ impl Layout {
             if item.directory().is_some_and(|dir| dir.kind == DirKind::DeleteDelta) {
                 return Err(Error::UnknownName { path, expected: "a directory of an insert-only table" });
             }
-            files.extend(list_files(storage, &path)?.into_iter().filter(|file| file.size > 0));
+            files.extend(list_rows(storage, &path)?.into_iter().filter(|file| file.size > 0));
         }
         Ok(files)
     }
@@ -96,7 +115,7 @@ pub fn bucket_files(storage: &dyn Storage, dir: &Path) -> Result<(Vec<BucketFile
         }
     }
     let (mut files, mut attempts) = (Vec::new(), BTreeMap::new());
-    for DataFile { path, size } in list_all(storage, paths)? {
+    for DataFile { path, size } in unless_nested(dir, list_all(storage, paths)?)? {
         let length = flushed.get(&path).copied().unwrap_or(size);
         match parse_bucket_file(&file_name(&path)) {
             _ if length == 0 => {}
@@ -120,7 +139,7 @@ pub fn original_files<'a>(
     names: impl IntoIterator<Item = &'a str>,
 ) -> Result<Vec<BucketFile>> {
     let files = list_all(storage, names.into_iter().map(|name| (partition.join(name), None)).collect())?;
-    files
+    unless_nested(partition, files)?
         .into_iter()
         .filter(|file| file.size > 0)
         .map(|file| plain(file, "000000_0 or 000000_0_copy_1 is"))

@@ -133,11 +133,14 @@ pub fn parse_bucket_file(name: &str) -> Option<(BucketId, Option<u32>)> {
 }
 
 /// The bucket of a plain file named `NNNNNN_A[_copy_K]`. A full ACID table can hold no other plain file.
+/// `A` and `K` may have any length: Trino makes the first of a UUID.
 pub fn bucket_of_original(name: &str) -> Option<BucketId> {
     let mut pieces = name.split("_copy_");
     let (bucket, attempt) = pieces.next()?.split_once('_')?;
-    let numbered = pieces.chain([attempt]).all(|number| digits::<u64>(number).is_some());
-    digits(bucket).map(BucketId).filter(|_| numbered)
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let numbered = pieces.chain([attempt]).all(is_number);
+    // A name such as `20240131_120000` is a date, and no row id has room for such a bucket.
+    digits(bucket).filter(|bucket| numbered && *bucket < 4096).map(BucketId)
 }
 
 #[cfg(test)]
@@ -167,7 +170,9 @@ mod tests {
             assert_eq!(DirName::parse(name), None, "{name}");
         }
         assert_eq!(bucket_of_original("000003_0_copy_12"), Some(BucketId(3)));
+        assert_eq!(bucket_of_original("000001_93817264550918273645509182736455091827"), Some(BucketId(1)));
         assert_eq!(bucket_of_original("000003_0.orc"), None);
+        assert_eq!(bucket_of_original("20240131_120000"), None);
         assert_eq!(parse_bucket_file("bucket_00002_1"), Some((BucketId(2), Some(1))));
         assert_eq!(parse_bucket_file("bucket_00002_flush_length"), None);
     }

@@ -16,7 +16,7 @@ use super::patterned;
 use crate::{Batches, Reading, Result};
 
 /// The objects of a file, each with the number of its first line.
-pub(crate) struct Objects {
+struct Objects {
     pub lines: Lines,
     ready: VecDeque<(u64, Box<RawValue>)>,
 }
@@ -79,6 +79,10 @@ pub(crate) fn elements(json: &RawValue) -> Option<Vec<&RawValue>> {
 
 /// An object's keys and values, in order.
 pub(crate) fn members(json: &RawValue) -> Option<Vec<(String, &RawValue)>> {
+    parse_members(json.get()).ok()
+}
+
+pub(crate) fn parse_members(text: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
     struct Members<'a>(Vec<(String, &'a RawValue)>);
     impl<'a> Deserialize<'a> for Members<'a> {
         fn deserialize<D: Deserializer<'a>>(deserializer: D) -> std::result::Result<Self, D::Error> {
@@ -97,7 +101,7 @@ pub(crate) fn members(json: &RawValue) -> Option<Vec<(String, &RawValue)>> {
             Ok(self)
         }
     }
-    serde_json::from_str::<Members<'_>>(json.get()).ok().map(|members| members.0)
+    serde_json::from_str::<Members<'_>>(text).map(|members| members.0)
 }
 
 fn find<'a>(members: &[(String, &'a RawValue)], name: &str) -> Option<&'a RawValue> {
@@ -138,7 +142,7 @@ pub(super) fn read(lines: Lines, patterns: Vec<String>, reading: Reading) -> Bat
 }
 
 /// The value of `json` as a `ty`, or the innermost text and type that do not fit.
-pub(crate) fn typed<'a>(
+fn typed<'a>(
     json: Option<&RawValue>,
     ty: &HiveType,
     cast: Cast,

@@ -1,14 +1,16 @@
 //! Text tables: Hive's `LazySimpleSerDe`, `OpenCSVSerde` and `JsonSerDe`.
 
 mod delimited;
+mod join;
 pub(crate) mod json;
 pub(crate) mod lines;
-pub(crate) mod quoted;
+mod quoted;
 mod write;
 
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
+pub use join::Joiner;
 use skep_core::Properties;
 use skep_core::storage::FileReader;
 pub use write::encoder;

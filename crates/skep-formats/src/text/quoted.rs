@@ -8,7 +8,7 @@ use super::lines::{Lines, MAX_RECORD_BYTES};
 use crate::{Batches, Reading, Result};
 
 /// The records of a CSV file.
-pub(crate) struct Records {
+struct Records {
     pub lines: Lines,
     parser: csv_core::Reader,
     line: Vec<u8>,

@@ -7,6 +7,7 @@ use skep_values::{Style, Tz, Value};
 
 use super::{Delimiters, Syntax, TextFormat};
 use crate::io::Compressor;
+use crate::records::{NULL_ROW, null_row};
 use crate::{Compression, Encoder, FormatError, Result};
 
 /// Starts a text file whose rows have `fields`. Header lines, if the format has them, name the columns.
@@ -103,6 +104,10 @@ impl Rows {
             }
             Syntax::Delimited(delimiters) => (delimiters.separators[0], 0, None, false),
             Syntax::Quoted { separator, quote, escape } => (*separator, *quote, *escape, true),
+            Syntax::Export { separator } if values.iter().all(Value::is_null) => {
+                out.extend(null_row(&self.fields, *separator).bytes().chain([b'\n']));
+                return Ok(());
+            }
             Syntax::Export { separator } => (*separator, b'"', None, values.len() == 1),
         };
         for (index, (value, field)) in values.iter().zip(&self.fields).enumerate() {
@@ -117,7 +122,8 @@ impl Rows {
                     value.to_text(&field.ty, Style::Hive, self.zone)
                 };
                 let quoted = always
-                    || text.is_empty()
+                    || text.trim_ascii().is_empty()
+                    || text == NULL_ROW
                     || text.bytes().any(|byte| [separator, quote, b'\n', b'\r'].contains(&byte));
                 out.extend(quoted.then_some(quote));
                 for byte in text.bytes() {

@@ -1,4 +1,4 @@
 //! The formats through their public interface.
 
-mod feed;
 mod parquet;
+mod records;

@@ -91,9 +91,9 @@ pub enum Relation {
         as_of: Option<AsOf>,
         alias: Option<Alias>,
     },
-    /// `FROM 'path'`.
+    /// `FROM 'path'`, `read_csv('path', …)` or `read_json('path', …)`.
     File {
-        path: String,
+        source: FileSource,
         alias: Option<Alias>,
         at: Position,
     },
@@ -118,6 +118,14 @@ pub enum Relation {
         call: Call,
         alias: Alias,
     },
+}
+
+/// Files, and how to read them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileSource {
+    pub path: String,
+    /// Each name in lower case, and its value as text. `read_csv` and `read_json` give the option `format`.
+    pub options: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

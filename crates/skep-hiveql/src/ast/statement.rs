@@ -1,8 +1,8 @@
 //! Statements other than definitions.
 
 use super::{
-    Alias, AlterTable, CreateTable, CreateView, Cte, Expr, Name, ObjectName, PartitionSpec, Query, Relation,
-    StorageClauses,
+    Alias, AlterTable, CreateTable, CreateView, Cte, Expr, FileSource, Name, ObjectName, PartitionSpec,
+    Query, Relation, StorageClauses,
 };
 
 /// Keys and values, in the order written.
@@ -24,7 +24,7 @@ pub enum Statement {
         partition: PartitionSpec,
     },
     Load {
-        path: String,
+        source: FileSource,
         local: bool,
         overwrite: bool,
         table: ObjectName,

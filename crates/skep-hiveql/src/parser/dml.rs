@@ -134,12 +134,18 @@ impl Parser<'_> {
         let path = self.string()?;
         let overwrite = self.keyword("overwrite");
         self.expect("into table")?;
+        let table = self.object_name()?;
+        let partition = self.partition_spec()?;
+        let mut options = Vec::new();
+        if self.keyword("options") {
+            self.tuple(|parser| parser.file_option(&mut options))?;
+        }
         Ok(Statement::Load {
-            path,
+            source: crate::ast::FileSource { path, options },
             local,
             overwrite,
-            table: self.object_name()?,
-            partition: self.partition_spec()?,
+            table,
+            partition,
         })
     }
 

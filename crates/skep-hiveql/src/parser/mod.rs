@@ -134,6 +134,13 @@ pub fn parse_type(text: &str) -> Result<HiveType> {
     parse(text, Parser::data_type)
 }
 
+/// Parses names and their types, as in `id INT, name STRING`.
+pub fn parse_fields(text: &str) -> Result<Vec<skep_core::Field>> {
+    parse(text, |parser| {
+        parser.list(|parser| Ok(skep_core::Field::new(parser.any_name()?.text, parser.data_type()?)))
+    })
+}
+
 fn parse<'a, T>(text: &'a str, rule: impl FnOnce(&mut Parser<'a>) -> Result<T>) -> Result<T> {
     parse_at(text, Position::START, &[], rule)
 }

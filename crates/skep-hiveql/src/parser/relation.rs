@@ -1,7 +1,8 @@
 //! What follows `FROM`: tables, files, subqueries, joins and lateral views.
 
 use super::{Parser, Result};
-use crate::ast::{Alias, AsOf, JoinCondition, JoinKind, Relation};
+use crate::ast::{Alias, AsOf, FileSource, JoinCondition, JoinKind, Relation};
+use crate::lexer::Kind;
 
 const JOINS: &[(&str, JoinKind)] = &[
     ("join", JoinKind::Inner),
@@ -70,7 +71,21 @@ impl Parser<'_> {
             return self.parenthesized(Self::relation);
         }
         if self.sees_string(0) {
-            return Ok(Relation::File { path: self.string()?, alias: self.alias()?, at });
+            let source = FileSource { path: self.string()?, options: Vec::new() };
+            return Ok(Relation::File { source, alias: self.alias()?, at });
+        }
+        if self.sees_symbol(1, "(")
+            && let Some(format) = self.choice(&[("read_csv", "csv"), ("read_json", "json")])
+        {
+            let source = self.parenthesized(|parser| {
+                let path = parser.string()?;
+                let mut options = vec![("format".to_owned(), format.to_owned())];
+                while parser.symbol(",") {
+                    parser.file_option(&mut options)?;
+                }
+                Ok(FileSource { path, options })
+            })?;
+            return Ok(Relation::File { source, alias: self.alias()?, at });
         }
         if self.sees_symbol(1, "(") {
             let name = self.name()?;
@@ -86,6 +101,23 @@ impl Parser<'_> {
             return self.unsupported("TABLESAMPLE");
         }
         Ok(Relation::Table { name, as_of, alias })
+    }
+
+    /// Adds `name = value` or `name => value` to `options`. The value is a string, a number or a word.
+    pub(super) fn file_option(&mut self, options: &mut Vec<(String, String)>) -> Result<()> {
+        let name = if self.sees_string(0) { self.string()?.to_lowercase() } else { self.any_name()?.text };
+        if options.iter().any(|(earlier, _)| *earlier == name) {
+            return self.invalid(format!("the option {name} is given twice"));
+        }
+        self.expect_symbol("=")?;
+        self.symbol(">");
+        let value = match self.peek(0) {
+            Kind::Word(_) => self.any_name()?.text,
+            Kind::Number(_) => self.integer::<u64>()?.to_string(),
+            _ => self.string()?,
+        };
+        options.push((name, value));
+        Ok(())
     }
 
     pub(super) fn alias(&mut self) -> Result<Option<Alias>> {

@@ -1,5 +1,6 @@
 //! Binds queries: `WITH`, set operations, `VALUES`, ordering and limits.
 
+mod file;
 mod group;
 pub(crate) mod lateral;
 mod relation;

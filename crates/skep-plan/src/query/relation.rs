@@ -13,6 +13,11 @@ use crate::{Binder, PlanError, Result};
 
 impl Binder<'_> {
     pub(crate) fn relation(&mut self, relation: &Relation) -> Result<Rel> {
+        self.relation_with(relation, Vec::new())
+    }
+
+    /// As [`relation`](Self::relation). If it is a file, the query names `file_columns` of it.
+    pub(super) fn relation_with(&mut self, relation: &Relation, file_columns: Vec<String>) -> Result<Rel> {
         let (mut rel, alias) = match relation {
             Relation::Join { left, right, kind, on } => {
                 let (left, right) = (self.relation(left)?, self.relation(right)?);
@@ -30,8 +35,8 @@ impl Binder<'_> {
             Relation::Table { name, as_of, alias } => (self.named(name, as_of.as_ref())?, alias),
             Relation::Derived { query, alias } => (self.query(query)?, alias),
             Relation::Function { name, args, alias } => (self.table_function(name, args)?, alias),
-            Relation::File { path, alias, at } => {
-                let source = self.catalog.file(path)?;
+            Relation::File { source, alias, at } => {
+                let source = self.catalog.file(source, file_columns)?;
                 (self.scan("file", source, *at)?, alias)
             }
         };

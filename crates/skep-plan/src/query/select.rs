@@ -78,7 +78,7 @@ impl Binder<'_> {
         distribute_by: &[ast::Expr],
     ) -> Result<Rel> {
         let Rel { mut plan, scope } = match &select.from {
-            Some(relation) => self.relation(relation)?,
+            Some(relation) => self.relation_with(relation, super::file::named_columns(select))?,
             None => Rel { plan: LogicalPlanBuilder::empty(true).build()?, scope: Scope::default() },
         };
         if let Some(filter) = &select.filter {

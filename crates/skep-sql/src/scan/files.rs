@@ -1,4 +1,4 @@
-//! Files that come with no table: `FROM 'file'`.
+//! Files that come with no table: `FROM 'file'`, `read_csv` and `read_json`.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,9 +6,8 @@ use std::sync::Arc;
 use skep_acid::{DataFile, DirName};
 use skep_core::{Field, TableName};
 use skep_formats::Compression;
-use skep_formats::loose::{CsvLayout, json_fields};
 use skep_formats::parquet::Footer;
-use skep_formats::text::TextFormat;
+use skep_formats::records::{Caller, Dialect, Expected, Inferred, OptionError, RecordFile, Syntax, infer};
 use skep_metastore::{FileFormat, Table};
 
 use super::piece::Content;
@@ -42,30 +41,119 @@ impl FileKind {
             )),
         }
     }
+
+    fn syntax(self) -> Option<Syntax> {
+        match self {
+            Self::Csv(_) => Some(Syntax::Csv),
+            Self::Json => Some(Syntax::Json),
+            Self::Orc | Self::Parquet => None,
+        }
+    }
 }
 
-fn open_file(runner: &Runner, file: DataFile) -> Result<(Vec<Field>, Vec<Piece>)> {
-    if file.path.parent().and_then(Path::file_name).and_then(|dir| DirName::parse(dir.to_str()?)).is_some() {
+fn bad_option(error: OptionError) -> Error {
+    Error::Argument(error.to_string())
+}
+
+/// The syntax that the option `format` gives, or else the names of `files`, unless those are ORC or Parquet.
+fn syntax_of(files: &[DataFile], options: &[(String, String)]) -> Result<Option<Syntax>> {
+    if let Some((name, value)) = options.iter().find(|(name, _)| name == "format") {
+        return match value.to_lowercase().as_str() {
+            "csv" => Ok(Some(Syntax::Csv)),
+            "json" => Ok(Some(Syntax::Json)),
+            _ => Err(bad_option(OptionError::value(name, value, "csv or json"))),
+        };
+    }
+    let syntax = FileKind::of(&files[0].path)?.syntax();
+    for file in files {
+        if FileKind::of(&file.path)?.syntax() != syntax {
+            let problem =
+                format!("its format is not that of {}; read them separately", files[0].path.display());
+            return Err(Error::path(&file.path, problem));
+        }
+    }
+    Ok(syntax)
+}
+
+/// How to read `files`, of which there is at least one, if they are CSV or JSON.
+pub(crate) fn dialect_of(
+    files: &[DataFile],
+    options: &[(String, String)],
+    caller: Caller,
+) -> Result<Option<Dialect>> {
+    let is_in_delta = |file: &&DataFile| {
+        file.path.parent().and_then(Path::file_name).and_then(|dir| DirName::parse(dir.to_str()?)).is_some()
+    };
+    if let Some(file) = files.iter().find(is_in_delta) {
         return Err(Error::path(
-            file.path,
+            &file.path,
             "it is part of a transactional table; read that with skep scan, or with CREATE TABLE … LOCATION",
         ));
     }
-    let (kind, opened) = (FileKind::of(&file.path)?, runner.storage.open(&file.path)?);
-    let (mut fields, format) = match kind {
+    let Some(syntax) = syntax_of(files, options)? else {
+        return match options {
+            [] => Ok(None),
+            _ => Err(Error::path(&files[0].path, "only CSV and JSON files take options")),
+        };
+    };
+    let mut dialect = Dialect::new(syntax, caller);
+    for (name, value) in options.iter().filter(|(name, _)| name != "format") {
+        dialect.set(name, value).map_err(bad_option)?;
+    }
+    Ok(Some(dialect))
+}
+
+pub(crate) fn piece_of_records(file: DataFile, format: Arc<RecordFile>) -> Piece {
+    Piece::of_text(Content::Records(file.path, format), file.size)
+}
+
+/// Moves the options that say what the columns are into `expected`, and gives the others.
+fn take_column_options(
+    options: &[(String, String)],
+    expected: &mut Expected,
+) -> Result<Vec<(String, String)>> {
+    let mut others = Vec::new();
+    for (name, value) in options {
+        let bad = |allowed| bad_option(OptionError::value(name, value, allowed));
+        match name.as_str() {
+            "all_varchar" => {
+                expected.all_text = value.to_lowercase().parse().map_err(|_| bad("true or false"))?
+            }
+            "types" => {
+                let fields = skep_hiveql::parse_fields(value);
+                let fields = fields.map_err(|_| bad("columns and their types, as in 'zip STRING, n INT'"))?;
+                expected.selected.extend(fields.iter().map(|field| field.name.clone()));
+                expected.required.extend(fields.iter().map(|field| field.name.clone()));
+                expected.named.splice(0..0, fields);
+            }
+            _ => others.push((name.clone(), value.clone())),
+        }
+    }
+    Ok(others)
+}
+
+/// The columns and pieces of `files`, which must all have the same columns.
+pub(crate) fn open_files(
+    runner: &Runner,
+    files: Vec<DataFile>,
+    options: &[(String, String)],
+    mut expected: Expected,
+) -> Result<(Vec<Field>, Vec<Piece>)> {
+    let options = take_column_options(options, &mut expected)?;
+    let Some(dialect) = dialect_of(&files, &options, Caller::Query)? else {
+        return open_columnar(runner, files);
+    };
+    let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
+    let Inferred { fields, formats } = infer(&*runner.storage, &paths, &dialect, &expected, &runner.remarks)?;
+    let piece = |(file, format)| piece_of_records(file, Arc::new(format));
+    Ok((fields, files.into_iter().zip(formats).map(piece).collect()))
+}
+
+fn open_columnar_file(runner: &Runner, file: DataFile) -> Result<(Vec<Field>, Vec<Piece>)> {
+    let opened = runner.storage.open(&file.path)?;
+    let (mut fields, format) = match FileKind::of(&file.path)? {
         FileKind::Orc => (skep_orc::Tail::read(&opened, None)?.fields(), FileFormat::Orc),
-        FileKind::Parquet => (Footer::read(&opened)?.fields()?, FileFormat::Parquet),
-        FileKind::Json => {
-            let content = Content::Text(file.path, Arc::new(TextFormat::json()));
-            return Ok((json_fields(opened)?, vec![Piece::of_text(content, file.size)]));
-        }
-        FileKind::Csv(_) => {
-            let layout = CsvLayout::detect(&opened, &runner.remarks)?;
-            return Ok((
-                layout.fields(),
-                vec![Piece::of_text(Content::Csv(file.path, Arc::new(layout)), file.size)],
-            ));
-        }
+        _ => (Footer::read(&opened)?.fields()?, FileFormat::Parquet),
     };
     fields.iter_mut().for_each(|field| field.name = field.name.to_lowercase());
     let table =
@@ -73,15 +161,16 @@ fn open_file(runner: &Runner, file: DataFile) -> Result<(Vec<Field>, Vec<Piece>)
     Ok((fields, Finder::new(runner, &table, None).of_files(&table.format, vec![file])?))
 }
 
-/// The columns and pieces of `files`, which must all have the same columns.
-pub(crate) fn open_files(runner: &Runner, files: Vec<DataFile>) -> Result<(Vec<Field>, Vec<Piece>)> {
-    let (mut first, mut all) = (None, Vec::new());
+/// The columns and pieces of ORC and Parquet files.
+pub(crate) fn open_columnar(runner: &Runner, files: Vec<DataFile>) -> Result<(Vec<Field>, Vec<Piece>)> {
+    let mut first = None;
+    let mut all = Vec::new();
     let list = |fields: &[Field]| {
         fields.iter().map(|field| format!("{} {}", field.name, field.ty)).collect::<Vec<_>>().join(", ")
     };
     for file in files {
         let path = file.path.clone();
-        let (fields, pieces) = open_file(runner, file)?;
+        let (fields, pieces) = open_columnar_file(runner, file)?;
         if let Some((_, twice)) = fields
             .iter()
             .enumerate()

@@ -9,6 +9,7 @@
 mod changes;
 mod estimate;
 mod exec;
+mod file_target;
 mod files;
 mod filters;
 mod join_keys;
@@ -22,7 +23,8 @@ mod shape;
 mod streams;
 mod tables;
 
-pub(crate) use files::{FileKind, open_files};
+pub(crate) use file_target::FileTarget;
+pub(crate) use files::{FileKind, dialect_of, open_columnar, open_files, piece_of_records};
 pub(crate) use join_keys::connect_joins;
 pub(crate) use piece::{Finder, POSITIONAL, Piece, matching};
 pub(crate) use provider::{Origin, Provider, TableScan};

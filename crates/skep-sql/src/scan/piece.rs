@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
-use skep_acid::{Cache, DataFile, DirName, Layout, Matching, Plan, Pruning, Snapshot, Split, list_files};
+use skep_acid::{Cache, DataFile, Layout, Matching, Plan, Pruning, Snapshot, Split, list_files};
 use skep_core::{Field, Form};
-use skep_formats::loose::CsvLayout;
 use skep_formats::parquet::Footer;
+use skep_formats::records::RecordFile;
 use skep_formats::text::TextFormat;
 use skep_metastore::{Acid, FileFormat, Partition, StorageFormat, Table, TableKind};
 use skep_txn::Engine;
@@ -25,7 +25,7 @@ pub(crate) enum Content {
     Stripe(Split),
     RowGroup(PathBuf, Arc<Footer>, usize),
     Text(PathBuf, Arc<TextFormat>),
-    Csv(PathBuf, Arc<CsvLayout>),
+    Records(PathBuf, Arc<RecordFile>),
 }
 
 /// What one thread reads from start to end.
@@ -55,10 +55,15 @@ impl Piece {
         Self { content, constants: Arc::default(), bytes, rows: bytes / 64 + 1, exact: false }
     }
 
+    /// Whether it is a user's CSV or JSON file.
+    pub fn is_records(&self) -> bool {
+        matches!(self.content, Content::Records(..))
+    }
+
     pub fn path(&self) -> &Path {
         match &self.content {
             Content::Stripe(split) => split.path(),
-            Content::RowGroup(path, ..) | Content::Text(path, _) | Content::Csv(path, _) => path,
+            Content::RowGroup(path, ..) | Content::Text(path, _) | Content::Records(path, _) => path,
         }
     }
 
@@ -163,12 +168,7 @@ impl<'a> Finder<'a> {
             return Ok(Vec::new());
         }
         let files = list_files(storage, dir)?;
-        let is_delta = |file: &&DataFile| {
-            let top =
-                file.path.strip_prefix(dir).ok().and_then(|below| below.parent()?.iter().next()?.to_str());
-            top.and_then(DirName::parse).is_some()
-        };
-        match files.iter().find(is_delta) {
+        match files.iter().find(|file| skep_acid::enclosing_delta(&file.path, dir).is_some()) {
             None => Ok(files),
             Some(file) => Err(Error::path(
                 &file.path,

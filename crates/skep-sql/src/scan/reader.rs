@@ -157,7 +157,7 @@ impl Reader {
                 footer.read_group(storage.open(path)?, *group, reading())?
             }
             Content::Text(path, format) => format.read(storage.open(path)?, reading())?,
-            Content::Csv(path, layout) => layout.read(&storage.open(path)?, reading())?,
+            Content::Records(path, format) => format.read(storage.open(path)?, reading())?,
         };
         let outputs: Vec<_> = (0..self.outputs.len()).collect();
         Ok(Box::new(batches.map(move |batch| match (batch?, &filter) {

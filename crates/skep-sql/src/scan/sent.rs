@@ -13,8 +13,8 @@ use datafusion::logical_expr::Expr;
 use serde::{Deserialize, Serialize};
 use skep_acid::{Output, Split};
 use skep_core::{Field, Form};
-use skep_formats::loose::CsvLayout;
 use skep_formats::parquet::Footer;
+use skep_formats::records::RecordFile;
 use skep_formats::text::TextFormat;
 
 use super::exec::{ScanExec, coalesced};
@@ -30,7 +30,7 @@ enum Sent {
     Stripe(Split),
     RowGroup(PathBuf, usize),
     Text(PathBuf, Arc<TextFormat>),
-    Csv(PathBuf, Arc<CsvLayout>),
+    Records(PathBuf, Arc<RecordFile>),
 }
 
 /// What makes a scan's [`Shape`] and [`Reader`].
@@ -78,7 +78,7 @@ fn rows_of(schema: &SchemaRef, pieces: &[Piece]) -> Result<Vec<RecordBatch>> {
             Content::Stripe(split) => Sent::Stripe(split.trimmed()),
             Content::RowGroup(path, _, group) => Sent::RowGroup(path, group),
             Content::Text(path, format) => Sent::Text(path, format),
-            Content::Csv(path, layout) => Sent::Csv(path, layout),
+            Content::Records(path, format) => Sent::Records(path, format),
         })
     };
     let contents = LargeBinaryArray::from_iter_values(pieces.iter().map(encode).collect::<Result<Vec<_>>>()?);
@@ -102,7 +102,7 @@ fn pieces_of(runner: &Runner, rows: &RecordBatch) -> crate::Result<Vec<Piece>> {
                 Content::RowGroup(path, footer, group)
             }
             Sent::Text(path, format) => Content::Text(path, format),
-            Sent::Csv(path, layout) => Content::Csv(path, layout),
+            Sent::Records(path, format) => Content::Records(path, format),
         };
         let constants = rows.columns()[1..].iter().map(|column| ScalarValue::try_from_array(column, row));
         // The sizes have done their work, in planning.

@@ -1,10 +1,12 @@
 //! The binder's catalog.
 
 use skep_core::{CommitSeq, Form, Millis, TableName};
+use skep_formats::records::Expected;
+use skep_hiveql::ast::FileSource;
 use skep_metastore::{Acid, AsOf, Table, TableKind};
 use skep_plan::{Catalog, Resolved, Source, Version};
 
-use super::{Origin, Provider, Shape, changes, open_files};
+use super::{FileTarget, Origin, Piece, Provider, Shape, changes, open_files};
 use crate::context::Context;
 use crate::{Error, Result, partition, show};
 
@@ -14,13 +16,15 @@ pub(crate) struct Tables<'a> {
     pub assumed: Vec<Table>,
     /// Stands for every `FROM 'file'`.
     pub file: Option<Source>,
+    /// What an insert's table says of the file that it copies from.
+    pub file_target: Option<FileTarget>,
     /// Whether a name stood for the session's registered Arrow data.
     pub reads_registered: bool,
 }
 
 impl<'a> Tables<'a> {
     pub fn new(cx: &'a Context<'a>) -> Self {
-        Self { cx, assumed: Vec::new(), file: None, reads_registered: false }
+        Self { cx, assumed: Vec::new(), file: None, file_target: None, reads_registered: false }
     }
 
     /// Starts with `table`, so that the statement reads it as it writes it.
@@ -73,11 +77,18 @@ impl Catalog for Tables<'_> {
         self.cx.parameters
     }
 
-    fn file(&mut self, path: &str) -> skep_plan::Result<Source> {
+    fn file(&mut self, source: &FileSource, selected: Vec<String>) -> skep_plan::Result<Source> {
         if let Some(source) = &self.file {
             return Ok(source.clone());
         }
-        let (fields, pieces) = open_files(self.cx, self.cx.files(path)?)?;
+        let FileSource { path, options } = source;
+        let target = self.file_target.take_if(|target| target.source == *source);
+        let expected = target.as_ref().map(|target| target.expected.clone()).unwrap_or_default();
+        let (fields, pieces) =
+            open_files(self.cx, self.cx.files(path)?, options, Expected { selected, ..expected })?;
+        if let Some(target) = target.filter(|_| pieces.iter().any(Piece::is_records)) {
+            target.require_order(&fields)?;
+        }
         let shape = Shape::new(fields, Vec::new(), Form::Query, false);
         Ok(Provider::source(self.cx, shape, Origin::Pieces(format!("'{path}'"), pieces)))
     }
@@ -93,16 +104,22 @@ impl Catalog for Tables<'_> {
 /// For what sees only one table's own columns: a rebalancing's `ORDER BY`, and a constraint on an executor.
 pub(crate) struct NoTables;
 
+impl NoTables {
+    fn refuse<T>() -> skep_plan::Result<T> {
+        Err(Error::Unsupported("subqueries in a rebalancing's ORDER BY or in a constraint".into()).into())
+    }
+}
+
 impl Catalog for NoTables {
     fn table(&mut self, _: &TableName, _: Option<Version>) -> skep_plan::Result<Resolved> {
-        self.file("").map(Resolved::Table)
+        Self::refuse()
     }
 
-    fn file(&mut self, _: &str) -> skep_plan::Result<Source> {
-        Err(Error::Unsupported("subqueries in a rebalancing's ORDER BY or in a constraint".into()).into())
+    fn file(&mut self, _: &FileSource, _: Vec<String>) -> skep_plan::Result<Source> {
+        Self::refuse()
     }
 
     fn changes(&mut self, _: &TableName, _: i64, _: Option<i64>) -> skep_plan::Result<Source> {
-        self.file("")
+        Self::refuse()
     }
 }

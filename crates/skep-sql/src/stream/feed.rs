@@ -5,7 +5,7 @@
 
 use arrow::array::RecordBatch;
 use skep_formats::Remarks;
-use skep_formats::feed::{BadRecord, Decoded, Decoder, Dialect, Record, Run};
+use skep_formats::records::{BadRecord, Decoded, Decoder, Dialect, Record, Run};
 
 use super::{Stream, columns};
 use crate::write::Rules;

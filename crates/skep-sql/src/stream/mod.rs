@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use skep_core::TableName;
-use skep_formats::feed::Dialect;
+use skep_formats::records::Dialect;
 use skep_metastore::{Acid, SourceOffset, Table};
 use skep_txn::{Access, Batch, Operation};
 

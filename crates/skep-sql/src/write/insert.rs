@@ -12,7 +12,7 @@ use super::writing::Input;
 use super::{Writing, target};
 use crate::context::Context;
 use crate::partition::Spec;
-use crate::scan::Tables;
+use crate::scan::{FileTarget, Tables};
 use crate::task::Task;
 use crate::transactions::Transactions;
 use crate::{Error, Result, Rows};
@@ -115,9 +115,11 @@ pub(crate) fn insert<'a>(cx: &'a Context<'a>, with: &[Cte], inserts: &[Insert]) 
         };
         let (table, operation) =
             (cx.stored_table(name, "insert into")?, if overwrite { "INSERT OVERWRITE" } else { "INSERT" });
+        let mut tables = Tables::new(cx);
+        tables.file_target = FileTarget::of(&table, partition, columns, query);
         let mut branch = Branch::bind(
             cx,
-            Tables::new(cx),
+            tables,
             (&table, name),
             (partition, columns),
             (with, query),

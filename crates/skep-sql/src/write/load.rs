@@ -2,24 +2,32 @@
 //!
 //! Files that the table can hold as they are get copied, once they have been read through. Otherwise their
 //! rows are inserted: into a full ACID table, buckets or dynamic partitions, past constraints, or from
-//! another format.
+//! another format. CSV and JSON are then read as `skep ingest` reads them, by the table's names and types.
+
+use std::sync::Arc;
 
 use skep_acid::DataFile;
-use skep_core::{Field, Form};
-use skep_hiveql::ast::{Name, ObjectName, PartitionSpec};
-use skep_metastore::{Acid, FileFormat, StorageFormat, Table};
+use skep_core::{Field, Form, HiveType};
+use skep_formats::records::{Caller, Dialect, RecordFile};
+use skep_hiveql::ast::{
+    Expr, ExprKind, FileSource, Name, ObjectName, PartitionSpec, Query, QueryBody, SelectItem,
+};
+use skep_metastore::{Acid, Column, FileFormat, StorageFormat, Table};
 
 use super::insert::Branch;
 use super::writing::Input;
 use super::{Rules, Writing};
 use crate::context::Context;
 use crate::partition::Spec;
-use crate::scan::{FileKind, Finder, Origin, Provider, Reader, Shape, Tables, open_files};
+use crate::scan::{
+    FileKind, Finder, Origin, Piece, Provider, Reader, Shape, Tables, dialect_of, open_columnar,
+    piece_of_records,
+};
 use crate::task::Task;
 use crate::{Error, Result, paths};
 
 pub(crate) struct Load<'a> {
-    pub path: &'a str,
+    pub source: &'a FileSource,
     pub local: bool,
     pub overwrite: bool,
     pub table: &'a ObjectName,
@@ -100,8 +108,73 @@ fn named_columns(table: &Table, fields: &[Field], name: &ObjectName) -> Result<V
     }
 }
 
+/// The rows of the files, and how they go into the table.
+struct Loaded {
+    fields: Vec<Field>,
+    pieces: Vec<Piece>,
+    /// Selects from them what is inserted.
+    query: Query,
+    /// The table's columns that it gives, unless it gives all in order.
+    names: Vec<Name>,
+}
+
+impl Loaded {
+    fn all_of(fields: Vec<Field>, pieces: Vec<Piece>) -> Result<Self> {
+        Ok(Self {
+            fields,
+            pieces,
+            query: skep_hiveql::parse_query("SELECT * FROM 'files'")?,
+            names: Vec::new(),
+        })
+    }
+
+    /// CSV or JSON for `table`. A column that a record leaves out gets its default.
+    fn records(
+        table: &Table,
+        files: &[DataFile],
+        dialect: Dialect,
+        at: skep_hiveql::Position,
+    ) -> Result<Self> {
+        // Overwriting with what a failed export left would empty the table.
+        if files.iter().all(|file| file.size == 0) {
+            return Err(Error::path(&files[0].path, "it is empty"));
+        }
+        let format = Arc::new(RecordFile::new(table.fields(), dialect));
+        let pieces = files.iter().map(|file| piece_of_records(file.clone(), format.clone())).collect();
+        // No name in SQL has a capital letter.
+        let flag = |column: &Column| format!("{}#Absent", column.field.name);
+        let flags = table.columns.iter().map(|column| Field::new(flag(column), HiveType::Boolean));
+        let mut loaded = Self::all_of(table.fields().into_iter().chain(flags).collect(), pieces)?;
+        let expr = |kind| Expr { kind, at };
+        let item = |column: &Column| {
+            let mut value = expr(ExprKind::Name(column.field.name.clone()));
+            if let Some(default) = &column.default {
+                let default =
+                    ExprKind::Cast(skep_hiveql::parse_expr(default)?.into(), column.field.ty.clone());
+                let branches = vec![(expr(ExprKind::Name(flag(column))), expr(default))];
+                value = expr(ExprKind::Case { operand: None, branches, otherwise: Some(value.into()) });
+            }
+            Ok(SelectItem::Expr { expr: value, aliases: Vec::new() })
+        };
+        if let QueryBody::Select(select) = &mut loaded.query.body {
+            select.items = table.columns.iter().map(item).collect::<Result<_>>()?;
+        }
+        Ok(loaded)
+    }
+
+    /// Files that are not in the format of `table`.
+    fn foreign(cx: &Context<'_>, table: &Table, files: &[DataFile], load: &Load<'_>) -> Result<Self> {
+        if let Some(dialect) = dialect_of(files, &load.source.options, Caller::Load)? {
+            return Self::records(table, files, dialect, load.table.at);
+        }
+        let (fields, pieces) = open_columnar(cx, files.to_vec())?;
+        Ok(Self { names: named_columns(table, &fields, load.table)?, ..Self::all_of(fields, pieces)? })
+    }
+}
+
 pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> {
-    let (table, files) = (cx.stored_table(load.table, "load into")?, cx.files(load.path)?);
+    let table = cx.stored_table(load.table, "load into")?;
+    let files = cx.files(&load.source.path)?;
     let spec = Spec::bind(cx, &table, load.partition)?;
     let existing = if spec.is_complete() { spec.matching(cx)?.pop() } else { None };
     let partition = existing.unwrap_or_else(|| table.new_partition(spec.prefix()));
@@ -122,7 +195,8 @@ pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> 
             .filter(|(_, value)| value.is_none())
             .map(|(column, _)| column.clone()),
     );
-    let (format, foreign) = (&partition.format, files.iter().any(|file| is_foreign(file, &partition.format)));
+    let format = &partition.format;
+    let foreign = !load.source.options.is_empty() || files.iter().any(|file| is_foreign(file, format));
     if format.file == FileFormat::Orc && !foreign {
         files.iter().filter(|file| file.size > 0).try_for_each(|file| require_room(cx, &in_files, file))?;
     }
@@ -138,15 +212,18 @@ pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> 
         };
         Branch::new(cx, writing, &spec, load.overwrite)?
     } else {
-        let (fields, pieces) = match foreign {
-            true => open_files(cx, files.clone())?,
-            false => (in_files.fields(), Finder::new(cx, &in_files, None).of_files(format, files.clone())?),
+        let Loaded { fields, pieces, query, names } = if foreign {
+            Loaded::foreign(cx, &in_files, &files, &load)?
+        } else {
+            Loaded::all_of(
+                in_files.fields(),
+                Finder::new(cx, &in_files, None).of_files(format, files.clone())?,
+            )?
         };
-        let names = if foreign { named_columns(&in_files, &fields, load.table)? } else { Vec::new() };
         let mut tables = Tables::new(cx);
         let shape = Shape::new(fields, Vec::new(), Form::Query, false);
-        tables.file = Some(Provider::source(cx, shape, Origin::Pieces(format!("'{}'", load.path), pieces)));
-        let query = skep_hiveql::parse_query("SELECT * FROM 'files'")?;
+        tables.file =
+            Some(Provider::source(cx, shape, Origin::Pieces(format!("'{}'", load.source.path), pieces)));
         Branch::bind(
             cx,
             tables,

@@ -64,26 +64,6 @@ fn bad_file_is_refused_with_its_line() {
 }
 
 #[test]
-fn doubtful_csv_cells_are_warned_of() {
-    let mut lab = Lab::new();
-    for (cells, warning) in [
-        ("1\n2\nTotal", "stay text"),
-        ("1\nn/a\n3", "read as NULL"),
-        ("01/02/2024", "two ways"),
-        ("NaN\n\"1,234\"", "column n: \"1,234\""),
-        ("a\nb\n3", ""),
-    ] {
-        lab.write("in.csv", format!("n\n{cells}\n"));
-        lab.run("SELECT * FROM '${dir}/in.csv'");
-        let found = lab.warnings();
-        assert!(found.contains(warning) && found.is_empty() == warning.is_empty(), "{cells}: {found}");
-    }
-    lab.write("in.csv", "b,other\nx,y\n");
-    lab.run("CREATE TABLE t (a STRING, b STRING) STORED AS ORC");
-    lab.fails("LOAD DATA LOCAL INPATH '${dir}/in.csv' INTO TABLE t", &["(b, other) do not line up"]);
-}
-
-#[test]
 fn bad_text_field_is_null_with_a_count_and_an_example() {
     let mut lab = Lab::new();
     lab.write("in.txt", "id|n\n1|10\n2|ten\n3|\\N\n4|4x\n");

@@ -11,6 +11,7 @@ mod joins;
 mod model;
 mod parsing;
 mod partitions;
+mod records;
 mod script;
 mod settings;
 mod streaming;
@@ -49,6 +50,13 @@ impl Lab {
     fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// Copies a file or a directory.
+    fn copy(&self, from: &str, to: &str) {
+        std::fs::create_dir_all(self.path(to).parent().unwrap()).unwrap();
+        let mut copy = std::process::Command::new("cp");
+        assert!(copy.arg("-R").args([self.path(from), self.path(to)]).status().unwrap().success());
     }
 
     #[track_caller]

@@ -1,16 +1,25 @@
-//! JSON or CSV records that arrive piece by piece, for columns that are known beforehand.
+//! The one reader of users' CSV and JSON, behind `skep ingest`, `LOAD DATA` and `FROM 'file'`.
 //!
-//! A [`Decoder`] is given bytes as they come and never waits for more, so its caller can commit on time while
-//! the input is idle. Records are numbered from 1, bad ones included; blank lines and what precedes a CSV
-//! file's first row are not records.
+//! A [`Decoder`] turns bytes into rows of columns that are known beforehand. It is given bytes as they come and
+//! never waits for more, so a feed can commit on time while its input is idle. A [`RecordFile`] drives one over a
+//! file. Where there is no table, [`infer`] first finds the columns, and the same decoder then reads them.
+//!
+//! Records are numbered from 1, bad ones included; blank lines and what precedes a CSV file's first row are not
+//! records.
 //!
 //! Invariant: however the bytes are cut into pieces, the same records come out with the same numbers. One
 //! that does not fit is reported whole, and costs no other record.
 
 mod cells;
 mod csv;
+mod dialect;
+mod file;
 mod frames;
+mod header;
+mod infer;
 mod json;
+mod spelling;
+mod splitter;
 
 use std::ops::Range;
 
@@ -18,39 +27,19 @@ use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder};
 use skep_core::{Field, Form};
 use skep_values::{Builder, Tz, Value};
 
-use self::cells::Cells;
-use self::csv::Header;
+use self::cells::{Cells, Outcome};
+use self::csv::Layout;
+pub use self::csv::{NULL_ROW, null_row};
+pub use self::dialect::{Caller, Conventions, DateOrder, Dialect, OptionError, Syntax};
+pub use self::file::RecordFile;
 use self::frames::{Frame, Frames};
+use self::header::HeaderSearch;
+pub use self::infer::{Expected, Inferred, infer};
 use crate::rows::BATCH_ROWS;
 use crate::{Remarks, Result};
 
-/// The longest record, of however many lines.
+/// The longest record of a feed, of however many lines.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
-
-/// How records are written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Syntax {
-    /// An object a line, or an array of objects, or objects spread over lines.
-    #[default]
-    Json,
-    /// Separated values under a header.
-    Csv,
-}
-
-/// How to read records.
-#[derive(Clone, Debug, Default)]
-pub struct Dialect {
-    /// JSON or CSV.
-    pub syntax: Syntax,
-    /// The names of the cells of CSV that has no header.
-    pub columns: Option<Vec<String>>,
-    /// Whether a key or a header cell that names no column is passed over, and not an error.
-    pub ignore_unknown: bool,
-    /// Whether `03/04/2024` has the day first. Without it, such a date is an error.
-    pub day_first: Option<bool>,
-    /// The character before a fraction. Without it, `1,234` is an error.
-    pub decimal_mark: Option<char>,
-}
 
 /// Where a record was, and what it said.
 #[derive(Clone, Copy, Debug)]
@@ -75,6 +64,7 @@ pub struct BadRecord {
     pub text: Vec<u8>,
     /// What is wrong with it.
     pub problem: String,
+    is_ambiguous: bool,
 }
 
 impl Record<'_> {
@@ -85,6 +75,7 @@ impl Record<'_> {
             line: self.line,
             text: self.text.into(),
             problem: problem.to_string(),
+            is_ambiguous: false,
         }
     }
 }
@@ -92,9 +83,9 @@ impl Record<'_> {
 /// The rows of consecutive records.
 #[derive(Debug)]
 pub struct Run {
-    /// An array for each column.
+    /// An array for each column that was asked for.
     pub columns: Vec<ArrayRef>,
-    /// For each column, the rows whose record did not mention it. They are null in its array.
+    /// For each of all the columns, the rows whose record did not mention it. They are null in its array.
     pub absent: Vec<BooleanArray>,
     first: u64,
     text: Vec<u8>,
@@ -127,13 +118,23 @@ pub enum Decoded {
 /// A value for each column that a record mentions.
 type Row<'a> = [Option<Value<'a>>];
 
+/// How a record's values are found.
+enum Records {
+    Json,
+    /// CSV whose rows have not been reached.
+    Preamble(HeaderSearch),
+    Csv(Layout),
+}
+
 /// Turns bytes into rows of some columns.
 pub struct Decoder {
     frames: Frames,
     cells: Cells,
-    forms: Vec<Form>,
-    /// For CSV.
-    header: Option<Header>,
+    records: Records,
+    /// The columns that become arrays, each with its form.
+    outputs: Vec<(usize, Form)>,
+    /// Whether its owner can look through the whole input to settle a value that has two meanings.
+    can_look_ahead: bool,
     /// The number of the last record taken from `frames`.
     number: u64,
     /// The bad record that ended the last run.
@@ -149,12 +150,17 @@ impl Decoder {
         first: u64,
         remarks: Remarks,
     ) -> Self {
-        let (fields, forms) = columns.into_iter().unzip();
+        let (fields, forms): (_, Vec<_>) = columns.into_iter().unzip();
+        let records = match dialect.syntax {
+            Syntax::Json => Records::Json,
+            Syntax::Csv => Records::Preamble(HeaderSearch::new(remarks)),
+        };
         Self {
-            frames: Frames::new(dialect.syntax),
-            header: (dialect.syntax == Syntax::Csv).then(|| Header::new(remarks)),
+            frames: Frames::new(&dialect, MAX_RECORD_BYTES),
             cells: Cells::new(fields, dialect, zone),
-            forms,
+            records,
+            outputs: forms.into_iter().enumerate().collect(),
+            can_look_ahead: false,
             number: first.saturating_sub(1),
             bad: None,
         }
@@ -170,14 +176,32 @@ impl Decoder {
         self.frames.end();
     }
 
-    /// Whether the records have been reached. Fails if CSV turns out to have no usable header.
+    fn use_layout(&mut self, layout: Layout) {
+        self.frames.split_at(layout.separator, layout.first_line, &self.cells.dialect);
+        // Semicolons are the sign of a decimal comma. Tabs and bars leave room for one.
+        self.cells.doubts_points = match layout.separator.byte {
+            b',' => false,
+            b';' => true,
+            _ => self.can_look_ahead,
+        };
+        self.records = Records::Csv(layout);
+    }
+
+    /// Whether the records have been reached. Fails if it is not clear where those of CSV begin.
     fn is_ready(&mut self) -> Result<bool> {
-        self.header.as_mut().map_or(Ok(true), |header| header.find(&mut self.frames, &mut self.cells))
+        if let Records::Preamble(search) = &mut self.records {
+            let Some(layout) = search.find(&mut self.frames, &self.cells)? else { return Ok(false) };
+            self.use_layout(layout);
+        }
+        Ok(true)
     }
 
     /// Passes over the next record without reading its values, unless it is not complete yet.
     pub fn skip(&mut self) -> Result<Option<Record<'_>>> {
-        let Some(frame) = self.is_ready()?.then(|| self.frames.next()).flatten() else { return Ok(None) };
+        if !self.is_ready()? {
+            return Ok(None);
+        }
+        let Some(frame) = self.frames.next() else { return Ok(None) };
         self.number += 1;
         Ok(Some(Record { number: self.number, line: frame.line, text: self.frames.text(&frame) }))
     }
@@ -187,24 +211,31 @@ impl Decoder {
         if self.bad.is_some() || !self.is_ready()? {
             return Ok(self.bad.take().map(Decoded::Bad));
         }
-        let columns = self.cells.fields.iter().zip(&self.forms);
-        let mut builders: Vec<_> = columns
-            .map(|(field, form)| (Builder::new(&field.ty, *form), BooleanBufferBuilder::new(0)))
+        let fields = &self.cells.fields;
+        let mut builders: Vec<_> = self
+            .outputs
+            .iter()
+            .map(|(column, form)| (*column, Builder::new(&fields[*column].ty, *form)))
             .collect();
-        let (first, mut text, mut places) = (self.number + 1, Vec::new(), Vec::new());
+        let mut absent: Vec<_> = fields.iter().map(|_| BooleanBufferBuilder::new(0)).collect();
+        let first = self.number + 1;
+        let mut text = Vec::new();
+        let mut places = Vec::new();
         while places.len() < BATCH_ROWS
             && let Some(frame) = self.frames.next()
         {
             self.number += 1;
             let record = Record { number: self.number, line: frame.line, text: self.frames.text(&frame) };
-            let mut row = vec![None; builders.len()];
+            let mut row = vec![None; absent.len()];
             if let Err(problem) = self.read(&frame, &mut row) {
-                self.bad = Some(record.bad(problem));
+                self.bad = Some(BadRecord { is_ambiguous: problem.is_ambiguous, ..record.bad(problem.text) });
                 break;
             }
-            for ((builder, absent), value) in builders.iter_mut().zip(&row) {
+            for (absent, value) in absent.iter_mut().zip(&row) {
                 absent.append(value.is_none());
-                builder.push(value.as_ref().unwrap_or(&Value::Null))?;
+            }
+            for (column, builder) in &mut builders {
+                builder.push(row[*column].as_ref().unwrap_or(&Value::Null))?;
             }
             places.push((record.line, text.len()..text.len() + record.text.len()));
             text.extend_from_slice(record.text);
@@ -212,18 +243,18 @@ impl Decoder {
         if places.is_empty() {
             return Ok(self.bad.take().map(Decoded::Bad));
         }
-        let finish = |(builder, mut absent): (Builder, BooleanBufferBuilder)| {
-            Ok((builder.finish()?, BooleanArray::new(absent.finish(), None)))
-        };
-        let (columns, absent) = builders.into_iter().map(finish).collect::<Result<_>>()?;
+        let columns =
+            builders.into_iter().map(|(_, builder)| Ok(builder.finish()?)).collect::<Result<_>>()?;
+        let absent = absent.iter_mut().map(|absent| BooleanArray::new(absent.finish(), None)).collect();
         Ok(Some(Decoded::Rows(Run { columns, absent, first, text, places })))
     }
 
-    fn read<'a>(&'a self, frame: &Frame, row: &mut Row<'a>) -> std::result::Result<(), String> {
-        let text = self.frames.checked_text(frame)?;
-        match &self.header {
-            Some(header) => header.read(self.frames.cells(), &self.cells, row),
-            None => json::read(text, &self.cells, row),
+    fn read<'a>(&'a self, frame: &Frame, row: &mut Row<'a>) -> Outcome<()> {
+        let text = self.frames.checked_text(frame, &self.cells.dialect)?;
+        match &self.records {
+            Records::Json => json::read(text, &self.cells, row),
+            Records::Csv(layout) => layout.read(text, self.frames.splitter(), &self.cells, row),
+            Records::Preamble(_) => unreachable!("records are read once they have been reached"),
         }
     }
 }

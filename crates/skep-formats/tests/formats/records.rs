@@ -3,17 +3,15 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use skep_core::{Field, Form, HiveType};
-use skep_formats::feed::*;
+use skep_formats::records::*;
 use skep_formats::{Remarks, Result};
 use skep_values::{Style, Tz, Value};
 
-const CSV: Dialect = Dialect {
-    syntax: Syntax::Csv,
-    columns: None,
-    ignore_unknown: false,
-    day_first: None,
-    decimal_mark: None,
-};
+fn csv(options: &[(&str, &str)]) -> Dialect {
+    let mut dialect = Dialect::new(Syntax::Csv, Caller::Ingest);
+    options.iter().for_each(|(name, value)| dialect.set(name, value).unwrap());
+    dialect
+}
 
 /// A line for each record: its number and line, and then its values or what is wrong with it.
 fn decode<'a>(dialect: Dialect, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<String>> {
@@ -105,14 +103,14 @@ fn json_may_be_an_array_or_spread_over_lines() {
 fn csv_is_read_as_spreadsheets_save_it() {
     let text =
         "\u{feff}Sales;;\r\n;;\r\nDay;ID;Net Price;\r\n31.01.2024;1;1.234,5;\r\n;;;\r\n25/04/2024;2;;\r\n";
-    check(CSV, text, &["1@4 1|-|2024-01-31|1234.500", "2@6 2|-|2024-04-25|NULL"]);
+    check(csv(&[]), text, &["1@4 1|-|2024-01-31|1234.500", "2@6 2|-|2024-04-25|NULL"]);
     check(
-        CSV,
+        csv(&[]),
         "0,z,,\n1,\"a,\n\"\"b\",2024-01-31,2\n2,\"open\n3,c,,",
         &["1@1 0|z|", "2@2 1|a,\n\"b|", "3@4 a quote opens", "4@5 3|c|NULL"],
     );
     check(
-        CSV,
+        csv(&[]),
         "id,name\n1\n2,a,b\nn/a,c",
         &["1@2 it has 1 fields", "2@3 it has 3 fields", "3@4 column id: \"n/a\""],
     );
@@ -123,10 +121,10 @@ fn a_value_with_two_meanings_needs_an_option() {
     let text = "day;net_price\n03/04/2024;1\n;1.234\n03-04-24;1\n";
     let doubts =
         ["1@2 column day: \"03/04/2024\" can be", "2@3 column net_price: \"1.234\" can be", "3@4 column day"];
-    check(CSV, text, &doubts);
-    let settled = Dialect { day_first: Some(true), decimal_mark: Some(','), ..CSV };
+    check(csv(&[]), text, &doubts);
+    let settled = csv(&[("date_order", "day-first"), ("decimal_mark", "comma")]);
     check(settled, text, &["1@2 -|-|2024-04-03|", "2@3 -|-|NULL|1234.000", "3@4 column day"]);
-    check(CSV, "net_price\nNaN\n", &["1@2 column net_price: \"NaN\" does not fit"]);
+    check(csv(&[]), "net_price\nNaN\n", &["1@2 column net_price: \"NaN\" does not fit"]);
 }
 
 #[test]
@@ -134,11 +132,51 @@ fn a_header_must_name_the_columns() {
     for (text, message) in
         [("id,nmae\n1,a", "line 1: the table has no column \"nmae\""), ("a,b\nx,y", "--columns")]
     {
-        let error = decode(CSV, [text.as_bytes()]).unwrap_err().to_string();
+        let error = decode(csv(&[]), [text.as_bytes()]).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
     }
-    check(Dialect { ignore_unknown: true, ..CSV }, "id,nmae\n1,a", &["1@2 1|-"]);
-    check(Dialect { columns: Some(vec!["name".into(), "id".into()]), ..CSV }, "a\t1", &["1@1 1|a|-"]);
+    check(csv(&[("ignore_unknown", "true")]), "id,nmae\n1,a", &["1@2 1|-"]);
+    check(csv(&[("columns", "name,id")]), "a\t1", &["1@1 1|a|-"]);
+}
+
+#[test]
+fn a_first_line_is_a_header_only_on_evidence() {
+    check(csv(&[]), "1,Ada,,\n2,Bo,,", &["1@1 1|Ada|", "2@2 2|Bo|"]);
+    check(csv(&[]), "nr,who,when,cost\n1,Ada,,", &["1@2 1|Ada|"]);
+    for text in [",Ada,,\n2,Bo,,", "x17,Ada,,\n2,Bo,,", "1,name,,\n2,Bo,,", "Sales\n2,Bo,,"] {
+        let error = decode(csv(&[]), [text.as_bytes()]).unwrap_err().to_string();
+        assert!(error.starts_with("line 1") && error.contains("--no-header"), "{text}: {error}");
+    }
+    check(csv(&[("header", "false")]), "1,name,,\n2,Bo,,", &["1@1 1|name|", "2@2 2|Bo|"]);
+    check(csv(&[("header", "true")]), "id,who,,\n2,Bo,,", &["1@2 2|Bo|"]);
+    check(csv(&[("skip", "1")]), "Sales\n2,Bo,,", &["1@2 2|Bo|"]);
+    check(csv(&[("columns", "name,id")]), "Name,ID\nBo,2", &["1@2 2|Bo|"]);
+}
+
+#[test]
+fn text_stays_as_written() {
+    let text = "id,name\n1,\"\"\n2,\n3, a \n4,NULL\n5,\"Big\" Bob\n6,\"a \\\"b\\\" c\"\n7,5\" disk\n\"\",\n";
+    let expected = [
+        "1@2 1||",
+        "2@3 2|NULL|",
+        "3@4 3| a |",
+        "4@5 4|NULL|",
+        "5@6 a quoted cell goes on",
+        "6@7 a quoted cell goes on",
+        "7@8 7|5\" disk|",
+        "8@9 NULL|NULL|",
+    ];
+    check(csv(&[]), text, &expected);
+    check(csv(&[("escape", "\\")]), "id,name\n6,\"a \\\"b\\\" c\"", &["1@2 6|a \"b\" c|"]);
+    check(csv(&[("quote", "")]), "id,name\n5,\"Big\" Bob", &["1@2 5|\"Big\" Bob|"]);
+    check(csv(&[]), "id, name\n1, \"Smith, J\"\n2, Bo", &["1@2 1|Smith, J|", "2@3 2|Bo|"]);
+    check(csv(&[("nullstr", "NA")]), "id,name\nNA,NA\n1,\"NA\"", &["1@2 NULL|NULL|", "2@3 1|NA|"]);
+}
+
+#[test]
+fn json_that_is_cut_short_is_a_bad_record() {
+    check(Dialect::default(), "[{\"id\": 1},\n{\"id\": 2}", &["1@1 1|", "2@2 2|", "3@1 an array opens"]);
+    check(Dialect::default(), "{\"id\": 1,\n \"name\": \"a\"}{\"id\": 2}", &["1@1 1|a|", "2@2 2|"]);
 }
 
 #[test]
@@ -153,14 +191,14 @@ proptest! {
 
     #[test]
     fn records_do_not_depend_on_how_the_bytes_arrive(
-        start in prop::sample::select(vec!["", "[", "id,name\r\n", "\u{feff}T\nid;name\n"]),
+        start in prop::sample::select(vec!["", "[", "id,name\r\n", "\u{feff}T\nid;name\n", "id, name\n"]),
         parts in prop::collection::vec(prop::sample::select(vec![
-            "{\"id\":1}", "{", "}", "\"", "\\", "\n", "\r", "\r\n", ",", ";", " ", "é", "2,b", "\u{feff}", "]",
+            "{\"id\":1}", "{", "}", "\"", "\\", "\n", "\r", "\r\n", ",", ";", " ", "é", "2,b", "\"\"", " \"", "\u{feff}", "]",
         ]), 0..40),
         size in 1..7usize,
     ) {
         let text = [start.to_owned(), parts.concat()].concat().into_bytes();
-        let dialect = if start.contains("id") { CSV } else { Dialect::default() };
+        let dialect = if start.contains("id") { csv(&[]) } else { Dialect::default() };
         prop_assert_eq!(decode(dialect.clone(), text.chunks(size)).unwrap(), decode(dialect, [&text[..]]).unwrap());
     }
 }

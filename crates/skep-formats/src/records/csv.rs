@@ -1,0 +1,110 @@
+//! Reads CSV records as rows, once it is known where the rows begin and which cell goes to which column.
+
+use serde::{Deserialize, Serialize};
+use skep_core::{Field, HiveType};
+use skep_values::Value;
+
+use super::cells::{Cells, Outcome, excerpt};
+use super::splitter::{Cell, Separator, Splitter};
+use super::{Row, json};
+
+/// Stands in the first cell of a row that has only `NULL`s, which would otherwise pass for an empty row.
+pub const NULL_ROW: &str = "\\N";
+
+/// How to write a row of `fields` that has only `NULL`s. One cell is filled: with `""` in a column that cannot hold
+/// an empty string, which other programs read as `NULL` too, or else with `\N`.
+pub fn null_row(fields: &[Field], separator: u8) -> String {
+    let mut cells = vec![""; fields.len().max(1)];
+    match fields.iter().position(|field| !field.ty.is_text() && field.ty != HiveType::Binary) {
+        Some(place) => cells[place] = "\"\"",
+        None => cells[0] = NULL_ROW,
+    }
+    cells.join(&char::from(separator).to_string())
+}
+
+/// Where a cell goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Slot {
+    Column(usize),
+    Ignored,
+    /// It is under no name, and must be empty.
+    Unnamed,
+}
+
+/// How a CSV file is laid out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Layout {
+    pub separator: Separator,
+    /// The first line below the titles and the header.
+    pub first_line: u64,
+    pub slots: Vec<Slot>,
+    /// How many cells a record must have.
+    pub width: usize,
+}
+
+/// Whether `cell`, among values that are not text, stands for no value.
+pub(super) fn is_null_word(cell: &str) -> bool {
+    cell.is_empty() || cell == "\\N" || cell.eq_ignore_ascii_case("null")
+}
+
+/// A cell's value in `column`.
+pub(super) fn value<'a>(cell: Cell<'a>, cells: &Cells, column: usize) -> Outcome<Value<'a>> {
+    let Cell { text, is_quoted } = cell;
+    let ty = &cells.fields[column].ty;
+    let is_marker = text.is_empty() || cells.dialect.null.as_deref() == Some(text);
+    let is_empty_bytes = is_quoted && text.is_empty() && *ty == HiveType::Binary;
+    if is_marker && !is_quoted || !ty.is_text() && !is_empty_bytes && (is_marker || is_null_word(text.trim()))
+    {
+        Ok(Value::Null)
+    } else if ty.is_nested() {
+        let not_json = |_| cells.problem(column, format_args!("{:?} is not JSON", excerpt(text)));
+        json::value(serde_json::from_str(text).map_err(not_json)?, ty, cells, column)
+    } else {
+        cells.read(text, ty, column)
+    }
+}
+
+impl Layout {
+    /// Reads the record `text`, which `splitter` split last.
+    pub fn read<'a>(
+        &self,
+        text: &str,
+        splitter: &'a Splitter,
+        cells: &Cells,
+        row: &mut Row<'a>,
+    ) -> Outcome<()> {
+        let record = splitter.cells();
+        let mut extra = record.clone().skip(self.slots.len());
+        if record.len() < self.width || extra.any(|cell| !cell.is_blank()) {
+            return Err(format!(
+                "it has {} fields where there should be {}: {:?}",
+                record.len(),
+                self.width,
+                excerpt(text)
+            )
+            .into());
+        }
+        let is_null_row = record
+            .clone()
+            .zip(0..)
+            .all(|(cell, place)| !cell.is_quoted && cell.text == if place == 0 { NULL_ROW } else { "" });
+        for (cell, slot) in record.zip(&self.slots) {
+            match *slot {
+                Slot::Column(column) if is_null_row || !cells.wanted[column] => {
+                    row[column] = Some(Value::Null)
+                }
+                Slot::Column(column) => row[column] = Some(value(cell, cells, column)?),
+                Slot::Unnamed if !cell.is_blank() && !is_null_row => {
+                    let option = cells.dialect.option("ignore_unknown", "true");
+                    return Err(format!(
+                        "{:?} is under no name; {option} passes over it",
+                        excerpt(cell.text)
+                    )
+                    .into());
+                }
+                Slot::Unnamed | Slot::Ignored => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! Reads one JSON object as a row, borrowing its text wherever that has no escape.
+//!
+//! Nested values follow the same rules as columns: a key that its struct lacks, or a value that does not fit, makes
+//! the record bad.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use base64::Engine;
+use serde::Deserialize;
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use skep_core::{Field, HiveType};
+use skep_values::Value;
+
+use super::cells::{Cells, Outcome, Problem, excerpt, find_name};
+use super::{Caller, Row};
+use crate::text::json::{elements, members};
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+struct Object<'a, 'r> {
+    cells: &'r Cells,
+    row: &'r mut Row<'a>,
+    /// What is wrong with an object that is good JSON.
+    problem: &'r mut Option<Problem>,
+}
+
+/// Why text is not a JSON object.
+pub(super) fn syntax_problem(text: &str, error: &serde_json::Error) -> String {
+    if error.is_data() {
+        return "a record must be a JSON object".into();
+    }
+    let cause = error.to_string();
+    match error.line() {
+        1 => format!("this is not JSON: {} of {}", cause.replace(" line 1 ", " "), excerpt(text)),
+        _ => format!("this is not JSON: {cause} of the object"),
+    }
+}
+
+pub(super) fn read<'a>(text: &'a str, cells: &Cells, row: &mut Row<'a>) -> Outcome<()> {
+    let mut parser = serde_json::Deserializer::from_str(text);
+    let mut problem = None;
+    let parsed =
+        parser.deserialize_map(Object { cells, row, problem: &mut problem }).and_then(|()| parser.end());
+    match (parsed, problem) {
+        (_, Some(problem)) => Err(problem),
+        (Err(error), _) => Err(syntax_problem(text, &error).into()),
+        // A query takes its columns from the objects, so none can be meant for another table.
+        _ if row.iter().all(Option::is_none) && cells.dialect.caller != Caller::Query => {
+            Err(format!("the object has none of the columns {}", cells.names()).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `json`, which is `column` or lies within it, as a `ty`.
+pub(super) fn value<'a>(
+    json: &'a RawValue,
+    ty: &HiveType,
+    cells: &Cells,
+    column: usize,
+) -> Outcome<Value<'a>> {
+    let text = json.get();
+    match text.as_bytes()[0] {
+        b'n' => Ok(Value::Null),
+        _ if ty.is_nested() => nested(json, ty, cells, column),
+        _ if *ty == HiveType::Binary => {
+            let encoded = serde_json::from_str::<String>(text).ok();
+            let bytes =
+                encoded.and_then(|encoded| base64::engine::general_purpose::STANDARD.decode(encoded).ok());
+            let not_base64 = || cells.problem(column, format_args!("{} is not base64", excerpt(text)));
+            bytes.map(Value::from).ok_or_else(not_base64)
+        }
+        b'"' if !text.contains('\\') => cells.read(&text[1..text.len() - 1], ty, column),
+        b'"' => match serde_json::from_str::<String>(text) {
+            Ok(unescaped) => cells.read(&unescaped, ty, column).map(Value::into_owned),
+            Err(error) => Err(cells.problem(column, format_args!("this is not a JSON string: {error}"))),
+        },
+        b'-' | b'0'..=b'9' => cells.read_number(text, ty, column),
+        _ => cells.read(text, ty, column),
+    }
+}
+
+fn nested<'a>(json: &'a RawValue, ty: &HiveType, cells: &Cells, column: usize) -> Outcome<Value<'a>> {
+    let misfit = || cells.problem(column, format_args!("{} does not fit type {ty}", excerpt(json.get())));
+    if let HiveType::Array(element) = ty {
+        let elements = elements(json).ok_or_else(misfit)?.into_iter();
+        return elements
+            .map(|json| value(json, element, cells, column))
+            .collect::<Outcome<_>>()
+            .map(Value::Array);
+    }
+    let members = members(json).ok_or_else(misfit)?;
+    match (ty, &members[..]) {
+        (HiveType::Struct(fields), _) => structure(&members, fields, cells, column),
+        (HiveType::Map(key_type, value_type), _) => {
+            let entry = |(key, json): &(String, &'a RawValue)| {
+                let key = cells.read(key, key_type, column)?.into_owned();
+                Ok((key, value(json, value_type, cells, column)?))
+            };
+            members.iter().map(entry).collect::<Outcome<_>>().map(Value::Map)
+        }
+        (HiveType::Union(variants), [(tag, json)]) => {
+            let tag = tag.parse::<u8>().map_err(|_| misfit())?;
+            let variant = variants.get(usize::from(tag)).ok_or_else(misfit)?;
+            Ok(Value::Union(tag as i8, value(json, variant, cells, column)?.into()))
+        }
+        _ => Err(misfit()),
+    }
+}
+
+fn structure<'a>(
+    members: &[(String, &'a RawValue)],
+    fields: &[Field],
+    cells: &Cells,
+    column: usize,
+) -> Outcome<Value<'a>> {
+    let mut values = vec![None; fields.len()];
+    for (place, (key, json)) in members.iter().enumerate() {
+        let is_in_place = fields.get(place).is_some_and(|field| field.name == *key);
+        let position = |name: &str| fields.iter().position(|field| field.name.eq_ignore_ascii_case(name));
+        match if is_in_place { Some(place) } else { find_name(key, position) } {
+            Some(index) if values[index].is_some() => {
+                return Err(
+                    cells.problem(column, format_args!("the field {} is given twice", fields[index].name))
+                );
+            }
+            Some(index) => values[index] = Some(value(json, &fields[index].ty, cells, column)?),
+            None if cells.dialect.ignore_unknown => {}
+            None => {
+                let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
+                let problem = format!(
+                    "its struct has no field {:?}, only {}; {} passes over other names",
+                    excerpt(key),
+                    names.join(", "),
+                    cells.dialect.option("ignore_unknown", "true")
+                );
+                return Err(cells.problem(column, problem));
+            }
+        }
+    }
+    Ok(Value::Struct(values.into_iter().map(Option::unwrap_or_default).collect()))
+}
+
+impl<'a> Object<'a, '_> {
+    /// Takes a member, and gives the column that the next one most likely has.
+    fn take(&mut self, key: &str, json: &'a RawValue, likely: usize) -> Outcome<usize> {
+        let cells = self.cells;
+        let is_likely = cells.fields.get(likely).is_some_and(|field| field.name == key);
+        let Some(column) = is_likely.then_some(likely).or_else(|| cells.position(key)) else {
+            return if cells.dialect.ignore_unknown { Ok(likely) } else { Err(cells.unknown(key).into()) };
+        };
+        let Field { name, ty } = &cells.fields[column];
+        let value = if cells.wanted[column] { value(json, ty, cells, column)? } else { Value::Null };
+        match self.row[column].replace(value) {
+            Some(_) => Err(format!("column {name} is given twice").into()),
+            None => Ok(column + 1),
+        }
+    }
+}
+
+impl<'a> Visitor<'a> for Object<'a, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut members: A) -> Result<(), A::Error> {
+        let mut likely = 0;
+        while let Some((Text(key), json)) = members.next_entry()? {
+            likely = self.take(&key, json, likely).map_err(|problem| {
+                *self.problem = Some(problem);
+                A::Error::custom("")
+            })?;
+        }
+        Ok(())
+    }
+}
