@@ -52,7 +52,7 @@ pub struct Common {
 pub enum Command {
     /// Run HiveQL: from -e, -f or standard input, or in a shell
     Sql(Sql),
-    /// Print the live rows of a table or partition directory, or of an ORC file, with no metastore
+    /// Print the live rows of a table or partition directory, or of ORC files
     Scan(Scan),
     /// Show a directory's bases and deltas, or an ORC file's schema and stripes
     Inspect(Inspect),
@@ -75,6 +75,9 @@ pub enum Command {
     Restore {
         /// The backup
         dir: PathBuf,
+        /// Let it change the tables outside the warehouse, whose files it shares with the original
+        #[arg(long)]
+        write_outside: bool,
     },
     /// Stream JSON or CSV records from standard input into a table
     Ingest(crate::ingest::Ingest),
@@ -113,8 +116,8 @@ pub struct Reading {
     /// How to print [default: table on a terminal, tsv elsewhere]
     #[arg(long)]
     pub format: Option<Format>,
-    /// The writes that count, in Hive's form: table:high watermark:lowest open:open ids:aborted ids
-    #[arg(long, value_name = "LIST")]
+    /// The writes that count: all, or Hive's table:high watermark:lowest open:open ids:aborted ids
+    #[arg(long, value_name = "LIST", value_parser = skep_sql::direct::parse_write_ids)]
     pub valid_write_ids: Option<ValidWriteIds>,
 }
 

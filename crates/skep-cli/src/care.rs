@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use skep_sql::Error;
-use skep_txn::{Copied, Wait};
+use skep_txn::{Copied, Outside, Wait};
 
 use crate::args::Common;
 use crate::failure::{Failure, Result};
@@ -28,6 +28,16 @@ fn report(copied: &Copied, to: &Path) {
     for dir in &copied.left_out {
         messages::warn(format_args!("{} is outside the warehouse, and was not copied", dir.display()));
     }
+    for table in &copied.read_only {
+        messages::warn(format_args!(
+            "{table} shares its files with the original warehouse, and is read-only here; see --write-outside"
+        ));
+    }
+    for database in &copied.moved_databases {
+        messages::warn(format_args!(
+            "the database {database} now puts new tables inside the restored warehouse"
+        ));
+    }
     messages::say(format_args!(
         "copied {} files of {} bytes to {}",
         copied.files,
@@ -44,12 +54,12 @@ pub fn backup(common: &Common, to: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn restore(common: &Common, from: &Path) -> Result<()> {
+pub fn restore(common: &Common, from: &Path, outside: Outside) -> Result<()> {
     if common.metastore.as_ref().is_some_and(|url| !url.is_empty()) {
         return Err(
             Error::Unsupported("restoring into another metastore than the embedded one".into()).into()
         );
     }
-    report(&skep_txn::restore(from, &common.warehouse).map_err(Error::from)?, &common.warehouse);
+    report(&skep_txn::restore(from, &common.warehouse, outside).map_err(Error::from)?, &common.warehouse);
     Ok(())
 }

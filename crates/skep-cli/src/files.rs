@@ -1,10 +1,9 @@
 //! `skep scan` and `skep inspect`.
 
-use std::path::Path;
-
+use skep_core::Settings;
 use skep_sql::direct::Files;
 
-use crate::args::{Common, Inspect, Scan};
+use crate::args::{Common, Inspect, Reading, Scan};
 use crate::failure::Result;
 use crate::output::{self, Format};
 use crate::sql::with_progress;
@@ -19,9 +18,21 @@ fn watched(files: &Files, work: impl FnOnce(&mut dyn FnMut()) -> Result<u64>) ->
     result.map(drop)
 }
 
+/// The files, with the warehouse of `-w` and `--metastore` to ask of their writes. An embedded one is never created.
+fn open(common: &Common, settings: &Settings, reading: &Reading) -> Result<Files> {
+    let files = Files::new(settings, reading.valid_write_ids.clone(), "--valid-write-ids")?;
+    let has_metastore = common.metastore.as_ref().is_some_and(|url| !url.is_empty())
+        || common.warehouse.join("_metastore").is_dir()
+            && !common.warehouse.join(skep_txn::BACKUP_MANIFEST).exists();
+    if has_metastore && reading.valid_write_ids.is_none() && !reading.path.is_file() {
+        return Ok(files.asking(common.open(settings.clone())?));
+    }
+    Ok(files)
+}
+
 pub fn scan(common: &Common, Scan { reading, output }: Scan) -> Result<()> {
     let settings = common.settings()?;
-    let files = Files::new(&settings, reading.valid_write_ids)?;
+    let files = open(common, &settings, &reading)?;
     watched(&files, |hide| match (files.scan(&reading.path)?, output) {
         (rows, Some(path)) => Ok(files.save(rows, &path)?),
         (rows, None) => output::print(rows, Format::or_default(reading.format), settings.print_header, hide),
@@ -29,18 +40,10 @@ pub fn scan(common: &Common, Scan { reading, output }: Scan) -> Result<()> {
 }
 
 pub fn inspect(common: &Common, Inspect { reading, events }: Inspect) -> Result<()> {
-    let (settings, path) = (common.settings()?, &reading.path);
-    let files = Files::new(&settings, reading.valid_write_ids)?;
-    // The metastore knows which writes were aborted. One is used if it exists, but never created.
-    let (absolute, has_metastore) =
-        (path.canonicalize().unwrap_or_default(), |dir: &&Path| dir.join("_metastore").is_dir());
-    let warehouse = match absolute.ancestors().chain([common.warehouse.as_path()]).find(has_metastore) {
-        _ if !path.is_dir() && !skep_core::storage::is_remote(path) => None,
-        _ if common.metastore.is_some() => Some(common.open(settings.clone())?),
-        root => root.map(|root| skep_sql::Warehouse::open(root, None, settings.clone())).transpose()?,
-    };
+    let settings = common.settings()?;
+    let files = open(common, &settings, &reading)?;
     watched(&files, |hide| {
-        let rows = if events { files.events(path)? } else { files.inspect(path, warehouse.as_ref())? };
+        let rows = if events { files.events(&reading.path)? } else { files.inspect(&reading.path)? };
         output::print(rows, Format::or_default(reading.format), settings.print_header, hide)
     })
 }

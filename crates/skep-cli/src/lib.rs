@@ -20,6 +20,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
+use skep_txn::Outside;
 
 use crate::args::{Arguments, Command};
 use crate::failure::Result;
@@ -32,7 +33,9 @@ fn run(Arguments { common, command }: Arguments) -> Result<()> {
         Command::Compact { table } => compact::once(&common, table.as_deref()),
         Command::Check { table } => care::check(&common, table.as_deref()),
         Command::Backup { dir } => care::backup(&common, &dir),
-        Command::Restore { dir } => care::restore(&common, &dir),
+        Command::Restore { dir, write_outside } => {
+            care::restore(&common, &dir, if write_outside { Outside::Writable } else { Outside::ReadOnly })
+        }
         Command::Ingest(arguments) => ingest::run(&common, &arguments),
         Command::Serve(arguments) => serve::run(&common, &arguments),
         Command::Cluster(role) => cluster::run(&common, role),

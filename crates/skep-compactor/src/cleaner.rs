@@ -5,6 +5,8 @@
 //! would itself read it. With `delta_1 delta_2 base_2_v7 delta_3 base_3_v9` and a reader from before `v7`,
 //! `base_2_v7` and `delta_3` go while the first two deltas stay.
 //!
+//! Nothing superseded goes while what replaces it is damaged, and a file that no commit accounts for never goes.
+//!
 //! The metastore is always asked before the directory is listed, so whatever is newer than its answer looks
 //! unfinished and is left alone.
 
@@ -16,8 +18,8 @@ use skep_acid::{DirKind, DirName, ItemKind, Layout, Listing, Snapshot, State, fi
 use skep_core::settings::parse_duration;
 use skep_core::{Settings, TxnId, ValidWriteIds, WriteId};
 use skep_metastore::{
-    Chore, Cleaned, CleaningPlan, Extension, PartitionFilter, Sweep, Table, TableId, TableView, TxnKind,
-    properties,
+    Chore, Cleaned, CleaningPlan, EXISTING_FILES, Extension, PartitionFilter, Sweep, Table, TableId,
+    TableView, TxnKind, properties,
 };
 use skep_txn::{Access, Operation, ReadView, Transaction, Wait, staging_owner};
 
@@ -143,7 +145,7 @@ impl Compactor {
             return Ok(());
         }
         let cleaning = Cleaning { compactor: self, store, table, txn, settings };
-        let forbidden = table.properties.is_true(properties::NO_CLEANUP);
+        let forbidden = table.properties.is_true(properties::NO_CLEANUP) || table.is_read_only();
         for partition in cleaning.txn.partitions(table, &PartitionFilter::Names(chore.partitions.clone()))? {
             if forbidden || partition.properties.is_true(properties::NO_CLEANUP) {
                 store.note_cleaning(
@@ -186,19 +188,65 @@ impl Cleaning<'_> {
         let listing = Listing::read(&**engine.storage(), dir)?;
         let current = current_layout(&listing, &plan.now)?;
         let (mut doomed, held_by) = superseded(&listing, &current, &plan)?;
+        let accounts =
+            engine.accounts(self.table, name)?.expect("a metastore that is cleaned keeps accounts");
+        for item in current.items.iter().filter(|item| !matches!(item.kind, ItemKind::Staging(_))) {
+            if doomed.contains(&item.name) && !accounts.strays(&current, item)?.is_empty() {
+                doomed.remove(&item.name);
+            }
+        }
+        self.verify_successors(name, &current, &doomed)?;
         if !doomed.is_empty() && !self.store.raise_floor(self.txn.id(), &plan)? {
             return Ok(0);
         }
         doomed.extend(debris(&listing, &current, &plan.now));
+        for item in current.items.iter().filter(|item| item.kind == ItemKind::Original { is_dir: false }) {
+            if doomed.contains(&item.name) {
+                engine.remove_hadoop_checksum(&dir.join(&item.name))?;
+            }
+        }
         let removed = self.remove(dir, &doomed)?;
+        let mut remaining: BTreeSet<_> = survivors(&current, &doomed).map(|(name, _)| name.clone()).collect();
+        if current.items.iter().any(|item| !doomed.contains(&item.name) && accounts.existed(&item.name)) {
+            remaining.insert(EXISTING_FILES.to_owned());
+        }
         let cleaned = Cleaned {
-            remaining: survivors(&current, &doomed).map(|(name, _)| name.clone()).collect(),
+            remaining,
             compactions: survivors(&current, &doomed).filter_map(|(_, dir)| dir.compaction).collect(),
             held_by,
         };
         self.store.finish_cleaning(self.txn.id(), &plan, &cleaned)?;
         engine.metastore().prune_jobs(self.table.id, name, policy::retention(self.settings))?;
         Ok(removed)
+    }
+
+    /// Fails unless the compactions that replace the `doomed` entries are intact. Those may be the only sound copy.
+    fn verify_successors(&self, partition: &str, current: &Layout, doomed: &BTreeSet<String>) -> Result<()> {
+        let replaced: Vec<_> = current.items.iter().filter(|item| doomed.contains(&item.name)).collect();
+        let covers = |new: DirName, old: Option<DirName>| match old {
+            Some(old) => old.max <= new.max && (new.kind == DirKind::Base || new.min <= old.min),
+            None => new.kind == DirKind::Base,
+        };
+        let successors: Vec<_> = current
+            .live()
+            .filter(|(_, new)| {
+                new.compaction.is_some() && replaced.iter().any(|old| covers(*new, old.directory()))
+            })
+            .map(|(_, new)| new)
+            .collect();
+        if successors.is_empty() {
+            return Ok(());
+        }
+        // If one of a delta and its delete delta is lost, the listing does not have it.
+        let with_twin = |new: &DirName| match new.kind {
+            DirKind::Base => vec![new.to_string()],
+            _ => vec![DirName { kind: DirKind::Delta, ..*new }.to_string(), new.deletes().to_string()],
+        };
+        let names: Vec<_> = successors.iter().flat_map(with_twin).collect();
+        let names = names.iter().map(String::as_str).collect();
+        self.compactor
+            .engine
+            .verify_checksums((self.table, partition), &current.partition, &names, |_, _| Ok(false))
     }
 
     /// Removes debris from every partition. A killed writer leaves no word of where it wrote, and the

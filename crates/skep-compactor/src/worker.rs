@@ -14,8 +14,8 @@ use skep_acid::{Committed, CompactionInputs, Layout, Published, Snapshot};
 use skep_core::storage::Storage;
 use skep_core::{Settings, WriteId};
 use skep_metastore::{
-    CompactionKind, DirRecord, Error as StoreError, Job, JobOutput, JobState, PartitionFilter, TableWrite,
-    TxnKind,
+    CompactionKind, DirRecord, Error as StoreError, Job, JobOutput, JobState, LockObject, PartitionFilter,
+    TableWrite, TxnKind,
 };
 use skep_txn::{Access, Operation, OutputKind, Transaction, Wait, partition_write};
 
@@ -137,6 +137,10 @@ impl Run<'_> {
             return Err(StoreError::TableChanged(table.name).into());
         };
 
+        if table.is_read_only() {
+            return Err(skep_txn::Error::ReadOnly(LockObject::table(&table.name)).into());
+        }
+
         if let Some((owner, storage)) = self.storage.as_owner_of(&engine.partition_dir(&table, &partition))? {
             engine.metastore().run_job_as(self.txn.id(), &owner)?;
             self.storage = storage;
@@ -235,6 +239,23 @@ impl Run<'_> {
         now.is_ok_and(|now| self.job.deadline.is_some_and(|deadline| now > deadline))
     }
 
+    /// A damaged value would be stored under a new checksum, and the file that shows the damage removed.
+    fn verify_inputs(&self, plan: &RewritePlan, should_stop: &dyn Fn() -> bool) -> Result<()> {
+        let inputs: Vec<String> = match &plan.task {
+            Task::Compact { inputs, .. } => inputs.directories.clone(),
+            Task::Rebalance { .. } => {
+                let layout = Layout::read(&*self.storage, &plan.dir, &plan.snapshot)?;
+                layout.live().map(|(name, _)| name.to_owned()).collect()
+            }
+        };
+        self.compactor.engine.verify_checksums(
+            (&plan.table, &plan.partition.name),
+            &plan.dir,
+            &inputs.iter().map(String::as_str).collect(),
+            |_, _| if should_stop() { Err(Error::Cancelled) } else { Ok(false) },
+        )
+    }
+
     fn execute(&self, plan: &RewritePlan) -> Result<Published> {
         let (next_check, cancelled) = (Mutex::new(Instant::now() + CHECK_PERIOD), AtomicBool::new(false));
         let is_lost = || {
@@ -247,7 +268,9 @@ impl Run<'_> {
             cancelled.fetch_or(self.stop.is_set() || is_lost(), Ordering::Relaxed);
             cancelled.load(Ordering::Relaxed)
         };
-        let published = plan.run(&self.storage, self.compactor.rewriter.as_deref(), &should_stop);
+        let published = self
+            .verify_inputs(plan, &should_stop)
+            .and_then(|()| plan.run(&self.storage, self.compactor.rewriter.as_deref(), &should_stop));
         published.map_err(|error| if cancelled.load(Ordering::Relaxed) { Error::Cancelled } else { error })
     }
 

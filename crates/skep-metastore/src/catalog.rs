@@ -26,6 +26,8 @@ pub mod properties {
     pub const ADOPTED: &str = "skep.adopted";
     /// Among the properties of a job, how many buckets a rebalancing makes.
     pub const REBALANCE_BUCKETS: &str = "skep.rebalance.buckets";
+    /// `true` keeps every statement from changing the table's files.
+    pub const READ_ONLY: &str = "skep.read.only";
     /// `true` makes `DROP` remove the files of an external or adopted table.
     pub const PURGE: &str = "external.table.purge";
 }
@@ -297,7 +299,12 @@ impl Table {
     /// Whether dropping it removes its files.
     pub fn owns_files(&self) -> bool {
         let managed = self.kind == TableKind::Managed && !self.properties.is_true(properties::ADOPTED);
-        managed || (!self.is_view() && self.properties.is_true(properties::PURGE))
+        !self.is_read_only() && (managed || (!self.is_view() && self.properties.is_true(properties::PURGE)))
+    }
+
+    /// Whether its files must stay as they are.
+    pub fn is_read_only(&self) -> bool {
+        self.properties.is_true(properties::READ_ONLY)
     }
 
     /// The version of the bucket hash: 1 or 2.

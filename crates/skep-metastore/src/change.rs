@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use skep_core::{CommitSeq, TxnId, WriteId};
 
-use crate::{Database, LockObject, Partition, Table, TableId};
+use crate::{Database, FileRecord, LockObject, Partition, Table, TableId};
 
 /// One change to the catalog.
 #[derive(Clone, Debug)]
@@ -48,7 +48,13 @@ pub struct ExistingWrites {
     pub aborted: Vec<RangeInclusive<WriteId>>,
     /// The transaction ids in `_v` suffixes, which all count as committed.
     pub compactions: Vec<TxnId>,
+    /// Each partition's files, by their paths in it. Only their sizes are known.
+    pub files: Vec<(String, Vec<FileRecord>)>,
 }
+
+/// Among a partition's [recorded directories](crate::Extension::recorded_dirs), the name of the one that lists its
+/// [existing files](ExistingWrites::files). As a partition's name, it has a record if the table's files were listed.
+pub const EXISTING_FILES: &str = "*";
 
 /// Moves and removals of live files, safe to start again after a crash at any point.
 /// Paths are relative to the warehouse, or absolute.

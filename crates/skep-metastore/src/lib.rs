@@ -28,7 +28,7 @@ pub use catalog::{
     Acid, Bucketing, CheckConstraint, Column, Database, FileFormat, KeyConstraint, KeyKind, Partition,
     PartitionFilter, SortColumn, StorageFormat, Table, TableId, TableKind, properties,
 };
-pub use change::{Applied, CatalogChange, ExistingWrites, FileSteps, Intent};
+pub use change::{Applied, CatalogChange, EXISTING_FILES, ExistingWrites, FileSteps, Intent};
 pub use cleaning::{Chore, Cleaned, CleaningPlan, OpenTxns, Sweep};
 pub use commit::{
     AsOf, BatchCommit, Commit, CommitRecord, DeletedRows, DirRecord, FileRecord, HistoryRow, PartitionWrite,

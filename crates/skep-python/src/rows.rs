@@ -195,7 +195,20 @@ impl RecordBatchReader for Export {
 }
 
 #[pyfunction]
-#[pyo3(signature = (path, valid_write_ids))]
-pub fn scan(py: Python<'_>, path: PathBuf, valid_write_ids: Option<&str>) -> PyResult<Rows> {
-    interruptibly(py, || {}, || Rows::start(skep::scan(path, valid_write_ids)?, None))
+#[pyo3(signature = (path, valid_write_ids, warehouse, metastore))]
+pub fn scan(
+    py: Python<'_>,
+    path: PathBuf,
+    valid_write_ids: Option<&str>,
+    warehouse: Option<PathBuf>,
+    metastore: Option<String>,
+) -> PyResult<Rows> {
+    let scan = || match warehouse.filter(|_| valid_write_ids.is_none()) {
+        Some(dir) => {
+            let options = metastore.iter().fold(skep::Options::default(), skep::Options::metastore);
+            skep::Warehouse::open_with(dir, &options)?.scan(path)
+        }
+        None => skep::scan(path, valid_write_ids),
+    };
+    interruptibly(py, || {}, || Rows::start(scan()?, None))
 }

@@ -1,4 +1,5 @@
 import datetime
+import shutil
 
 import duckdb
 import pandas
@@ -74,6 +75,11 @@ def test_scan_reads_a_directory_with_no_metastore(db, warehouse):
     db.executemany("INSERT INTO t VALUES (?, ?)", ROWS)
     db.execute("DELETE FROM t WHERE id = 2")
     assert skep.scan(warehouse / "t").to_polars().rows() == ROWS[:1]
+    assert skep.scan(warehouse / "t", warehouse=warehouse).fetchall() == ROWS[:1]
+    copy = shutil.copytree(warehouse / "t", warehouse / "copy")
+    assert skep.scan(copy, valid_write_ids="all").fetchall() == ROWS[:1]
+    with pytest.raises(skep.Error, match="valid_write_ids"):
+        skep.scan(copy)
     assert skep.scan(warehouse / "t", valid_write_ids="default.t:1:9223372036854775807::").fetchall() == ROWS
     with pytest.raises(skep.Error, match="no such file"):
         skep.scan(warehouse / "nothing")

@@ -210,7 +210,7 @@ fn txn_kind(error: &skep_txn::Error) -> ErrorKind {
         _ if error.is_retryable() => ErrorKind::Conflict,
         LockTimeout { .. } | IntentTimeout(_) => ErrorKind::LockTimeout,
         Cancelled => ErrorKind::Cancelled,
-        FileMissing(_) | FileAltered(_) | FileResized { .. } => ErrorKind::Data,
+        FileMissing(_) | FileAltered(_) | StrayFile(_) | FileResized { .. } => ErrorKind::Data,
         Metastore(NoSuchDatabase(_) | NoSuchTable(_) | NoSuchPartition { .. }) => ErrorKind::NotFound,
         Metastore(DatabaseExists(_) | TableExists(_) | PartitionExists { .. }) => ErrorKind::AlreadyExists,
         Metastore(

@@ -33,6 +33,7 @@ mod stream;
 mod task;
 mod transactions;
 mod variables;
+mod verbatim;
 mod warehouse;
 mod write;
 

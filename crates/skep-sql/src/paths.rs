@@ -1,9 +1,10 @@
 //! Paths as users write them. Every path in a statement comes through here.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use skep_acid::{DataFile, list_files};
+use skep_acid::{DataFile, enclosing_delta, list_files};
 use skep_core::storage::{Url, absolute, is_hidden, real_path as real};
+use skep_metastore::PartitionFilter;
 
 use crate::context::Context;
 use crate::{Error, Result};
@@ -62,9 +63,17 @@ impl Context<'_> {
 
     /// The data files at or below what `text` names. There is at least one.
     pub fn files(&self, text: &str) -> Result<Vec<DataFile>> {
+        let is_literal = |name: &Component<'_>| !name.as_os_str().to_string_lossy().contains(['*', '?']);
+        let fixed: PathBuf = self.path(text)?.components().take_while(is_literal).collect();
         let mut files = Vec::new();
         for path in self.matches(text)? {
-            files.extend(list_files(&*self.storage, &path)?);
+            let found = list_files(&*self.storage, &path)?;
+            // Read as plain files, aborted and superseded writes would count too.
+            if let Some(delta) = found.iter().find_map(|file| enclosing_delta(&file.path, &fixed)) {
+                let problem = "it is part of a transactional table; read that with skep scan, or with CREATE TABLE … LOCATION";
+                return Err(Error::path(delta, problem));
+            }
+            files.extend(found);
         }
         if files.is_empty() {
             Err(Error::path(self.path(text)?, "there are no files in it"))
@@ -73,20 +82,26 @@ impl Context<'_> {
         }
     }
 
-    /// Fails if replacing or removing one of `paths` could harm a transactional table, the metastore, or
+    /// Fails if replacing or removing one of `paths` could harm a transactional or read-only table, the metastore, or
     /// the directory that the user is in.
     pub fn require_unguarded<'p>(&self, paths: impl IntoIterator<Item = &'p Path>) -> Result<()> {
         let engine = self.warehouse.engine();
         let mut guarded = vec![(real(&engine.root().join("_metastore")), "the metastore".to_owned())];
         for database in engine.metastore().databases()? {
-            let tables = engine
-                .metastore()
-                .tables(&database.name)?
-                .into_iter()
-                .filter(|table| table.is_transactional());
-            guarded.extend(
-                tables.map(|table| (real(&engine.table_dir(&table)), format!("the table {}", table.name))),
-            );
+            for table in engine.metastore().tables(&database.name)? {
+                let mut dirs = vec![engine.table_dir(&table)];
+                if table.is_read_only() {
+                    let partitions = engine.metastore().partitions(table.id, &PartitionFilter::All, None)?;
+                    dirs.extend(
+                        partitions
+                            .iter()
+                            .filter_map(|partition| Some(engine.path(partition.location.as_ref()?))),
+                    );
+                } else if !table.is_transactional() {
+                    continue;
+                }
+                guarded.extend(dirs.iter().map(|dir| (real(dir), format!("the table {}", table.name))));
+            }
         }
         let homes = [Some(engine.root().to_owned()), std::env::current_dir().ok(), std::env::home_dir()];
         let homes: Vec<_> = homes.iter().flatten().map(|home| real(home)).collect();

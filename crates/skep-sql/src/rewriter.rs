@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use skep_acid::{CompactionInputs, DeltaWriter, Published, Staging, WriteKind, WriteSpec, list_files};
+use skep_acid::{CompactionInputs, DeltaWriter, Published, Staging, WriteKind, WriteSpec, list_rows};
 use skep_compactor::{RewriteError, RewritePlan, Rewriter, Task};
 use skep_core::storage::Storage;
 use skep_core::{BucketId, Form, Settings, StatementId, TxnId, WriteId};
@@ -79,12 +79,13 @@ fn compact(
 ) -> Result<Published> {
     let mut files = Vec::new();
     for name in inputs.originals.iter().chain(&inputs.directories) {
-        files.extend(list_files(&*runner.storage, &plan.dir.join(name))?);
+        files.extend(list_rows(&*runner.storage, &plan.dir.join(name))?);
     }
-    let pieces = Finder::new(runner, &plan.table, None).of_files(&plan.partition.format, files)?;
     let shape = Shape::new(plan.table.fields(), Vec::new(), Form::Lossless, false);
     let staging = Staging::create(runner.storage.clone(), dir, inputs.output(txn))?;
     let output = FileSet::new(runner, staging.path(), &plan.table, &plan.partition.format)?;
+    let files = crate::verbatim::keep(runner, plan, files, &output, check)?;
+    let pieces = Finder::new(runner, &plan.table, None).of_files(&plan.partition.format, files)?;
     for batch in Reader::new(runner, &shape, &shape.visible(), &[])?.read_all(pieces) {
         check()?;
         output.write(&batch?, BucketId(0))?;

@@ -23,7 +23,9 @@ impl Main {
         if let Some(txn) = self.txn {
             warehouse.after_commit(&txn.commit()?, settings);
         }
-        for error in self.loaded.iter().filter_map(|path| warehouse.engine().storage().remove(path).err()) {
+        let checksums = self.loaded.iter().filter_map(|path| skep_txn::hadoop_checksum(path));
+        let files = checksums.chain(self.loaded.iter().cloned());
+        for error in files.filter_map(|path| warehouse.engine().storage().remove(&path).err()) {
             control.warn(format!("the rows were loaded, but their file is still there: {error}"));
         }
         Ok(())

@@ -38,17 +38,31 @@ pub struct Access {
     pub transactional: Option<bool>,
     /// What a write does to rows.
     pub purpose: Purpose,
+    /// Whether the table takes no writes.
+    pub is_read_only: bool,
 }
 
 impl Access {
     /// To a database.
     pub fn database(name: &str, operation: Operation) -> Self {
-        Self { object: LockObject::database(name), operation, transactional: None, purpose: Purpose::Change }
+        Self {
+            object: LockObject::database(name),
+            operation,
+            transactional: None,
+            purpose: Purpose::Change,
+            is_read_only: false,
+        }
     }
 
     /// To a table that is to be created, or that may not exist.
     pub fn name(name: &TableName, operation: Operation) -> Self {
-        Self { object: LockObject::table(name), operation, transactional: None, purpose: Purpose::Change }
+        Self {
+            object: LockObject::table(name),
+            operation,
+            transactional: None,
+            purpose: Purpose::Change,
+            is_read_only: false,
+        }
     }
 
     /// To a table. Reading a plain partitioned table also needs an access to each partition read.
@@ -59,7 +73,13 @@ impl Access {
     /// To a partition, or with dynamic partitions to the longest known prefix, which may be `""`.
     pub fn partition(table: &Table, partition: &str, operation: Operation) -> Self {
         let object = LockObject::partition(&table.name, partition);
-        Self { object, operation, transactional: Some(table.is_transactional()), purpose: Purpose::Change }
+        Self {
+            object,
+            operation,
+            transactional: Some(table.is_transactional()),
+            purpose: Purpose::Change,
+            is_read_only: table.is_read_only(),
+        }
     }
 
     /// To insert into a partition as [`partition`](Self::partition) names it, or to `overwrite` it.

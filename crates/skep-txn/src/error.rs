@@ -30,6 +30,13 @@ pub enum Error {
     FileResized { path: PathBuf, size: u64, committed: u64 },
     #[error("{} is damaged: it does not have the checksum that it was written with", .0.display())]
     FileAltered(PathBuf),
+    #[error("{} was written by no commit; move it out of the table, and insert any rows that it holds", .0.display())]
+    StrayFile(PathBuf),
+    #[error(
+        "{0} is read-only, as a restored table outside its warehouse is; if no other warehouse uses its files, \
+         UNSET TBLPROPERTIES ('skep.read.only')"
+    )]
+    ReadOnly(LockObject),
     #[error("cannot use {}: {reason}", path.display())]
     Backup { path: PathBuf, reason: &'static str },
     #[error("a metastore URL must start with postgres://, postgresql:// or thrift://")]

@@ -94,8 +94,11 @@ impl Transaction {
 
     /// Refuses what this kind of transaction may not do.
     pub(crate) fn admit(&self, accesses: &[Access]) -> Result<()> {
-        for Access { object, operation, transactional, .. } in accesses {
+        for Access { object, operation, transactional, is_read_only, .. } in accesses {
             match (self.kind, operation, transactional) {
+                (_, Operation::Write | Operation::ExclusiveWrite, _) if *is_read_only => {
+                    return Err(Error::ReadOnly(object.clone()));
+                }
                 (TxnKind::Dummy, _, Some(true)) => {
                     return Err(Error::TransactionalUnderDummy(object.clone()));
                 }

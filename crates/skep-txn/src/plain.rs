@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use skep_core::BucketId;
-use skep_core::storage::{Entry, is_hidden, is_object};
+use skep_core::storage::{Entry, is_hidden, is_object, is_remote};
 use skep_metastore::{CatalogChange, FileSteps, LockObject, PartitionFilter, Table};
 
 use crate::ddl::require_partition_name;
 use crate::locking::Locker;
 use crate::wait::Waiter;
-use crate::{Access, Error, Operation, Result, Transaction, Wait};
+use crate::{Access, Engine, Error, Operation, Result, Transaction, Wait};
 
 /// A complete, synced file that is waiting to join a plain table.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +64,21 @@ impl FreeNames {
     }
 }
 
+/// Where Hadoop keeps the checksum of the file at `path`, on a local or shared disk. It refuses to read a file whose
+/// checksum is that of an earlier one, and reads one that has none.
+pub fn hadoop_checksum(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name().filter(|_| !is_remote(path))?;
+    Some(path.with_file_name(format!(".{}.crc", name.to_string_lossy())))
+}
+
+impl Engine {
+    /// Removes Hadoop's checksum of a file that is about to be replaced, moved or removed.
+    pub fn remove_hadoop_checksum(&self, location: &Path) -> Result<()> {
+        Ok(hadoop_checksum(&self.path(location))
+            .map_or(Ok(()), |checksum| self.storage().remove(&checksum))?)
+    }
+}
+
 impl Transaction {
     /// Publishes staged files into the named partitions of a plain table, durably and at once: a rollback
     /// does not undo it. Partitions that do not exist are added, in the format of `table`; files for an
@@ -109,6 +124,17 @@ impl Transaction {
         self.engine.create_dir(&dir)?;
         let mut entries = self.engine.entries(location)?;
         self.remove_abandoned_staging(&dir, &entries)?;
+        // A new file may take the name of any file that is gone or is about to go.
+        let stays = |name: &str| {
+            how == PlainWrite::Append
+                && entries.binary_search_by(|entry| entry.name.as_str().cmp(name)).is_ok()
+        };
+        for entry in entries.iter().filter(|entry| !entry.is_dir) {
+            let summed = entry.name.strip_prefix('.').and_then(|name| name.strip_suffix(".crc"));
+            if summed.is_some_and(|name| !is_hidden(name) && !stays(name)) {
+                self.engine.storage().remove(&dir.join(&entry.name))?;
+            }
+        }
         entries.retain(|entry| !is_hidden(&entry.name));
         if how == PlainWrite::Overwrite && !entries.is_empty() {
             self.engine.require_removable(location)?;

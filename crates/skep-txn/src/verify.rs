@@ -3,6 +3,7 @@
 //! The layout alone cannot tell a lost delta, or a file cut to nothing, from a write that never was: Hive
 //! would just return fewer rows. The commit records can. They know nothing of adopted files.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -31,6 +32,8 @@ fn stands_in(live: DirName, absent: DirName) -> bool {
 
 /// A file that a snapshot needs, as it was committed.
 struct Needed {
+    /// Its base or delta.
+    directory: String,
     path: PathBuf,
     record: FileRecord,
     /// Whether it may have grown since.
@@ -78,15 +81,37 @@ impl Engine {
         snapshot: &Snapshot,
         layout: &Layout,
     ) -> Result<Vec<Result<()>>> {
-        let check = |file: Needed| {
-            self.verify_size(&file)?;
-            let found = Start(self.storage().open(&file.path)?, file.record.size).crc32()?;
-            if found == file.record.crc32 { Ok(()) } else { Err(Error::FileAltered(file.path)) }
-        };
-        Ok(self.needed_files(table, partition, snapshot, layout)?.into_iter().map(check).collect())
+        Ok(self
+            .needed_files(table, partition, snapshot, layout)?
+            .iter()
+            .map(|file| self.verify_checksum(file))
+            .collect())
     }
 
-    fn verify_size(&self, Needed { path, record, streamed }: &Needed) -> Result<()> {
+    /// Fails, naming the file, unless those committed in the `directories` of the partition in `dir` have their
+    /// checksums. `is_verified` is asked before each is read, and may fail too.
+    pub fn verify_checksums<E: From<Error>>(
+        &self,
+        (table, partition): (&Table, &str),
+        dir: &Path,
+        directories: &BTreeSet<&str>,
+        is_verified: impl Fn(&Path, &FileRecord) -> std::result::Result<bool, E>,
+    ) -> std::result::Result<(), E> {
+        for file in self.committed_files(table, partition, dir)? {
+            if directories.contains(file.directory.as_str()) && !is_verified(&file.path, &file.record)? {
+                self.verify_checksum(&file)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn verify_checksum(&self, file: &Needed) -> Result<()> {
+        self.verify_size(file)?;
+        let found = Start(self.storage().open(&file.path)?, file.record.size).crc32()?;
+        if found == file.record.crc32 { Ok(()) } else { Err(Error::FileAltered(file.path.clone())) }
+    }
+
+    fn verify_size(&self, Needed { path, record, streamed, .. }: &Needed) -> Result<()> {
         let mut size = self.storage().status(path)?.ok_or_else(|| Error::FileMissing(path.clone()))?.size;
         if *streamed {
             // It is read only as far as its side file says.
@@ -105,28 +130,34 @@ impl Engine {
         snapshot: &Snapshot,
         layout: &Layout,
     ) -> Result<Vec<Needed>> {
-        let Some(extension) = self.metastore().extension() else { return Ok(Vec::new()) };
-        let mut needed = Vec::new();
-        let (records, dir) = (extension.recorded_dirs(table.id, &partition.name)?, &layout.partition);
-        let live: std::collections::BTreeMap<_, _> = layout.live().collect();
-        // Each commit of a streaming batch records its delta again, with all the files that it then has.
-        let latest: std::collections::BTreeMap<_, _> =
-            records.iter().map(|record| (&record.name, record)).collect();
-        for record in latest.into_values() {
-            let Some(name) = DirName::parse(&record.name) else { continue };
+        let live: BTreeMap<_, _> = layout.live().collect();
+        let is_needed = |directory: &str| {
+            let Some(name) = DirName::parse(directory) else { return false };
             let visible = snapshot.write_ids.any_valid(name.min, name.max)
                 && name.compaction.is_none_or(|txn| snapshot.compactions.contains(txn));
-            if !live.contains_key(record.name.as_str())
-                && (!visible || live.values().any(|live| stands_in(*live, name)))
-            {
-                continue;
-            }
-            needed.extend(record.files.iter().map(|file| Needed {
-                path: dir.join(&record.name).join(&file.name),
-                record: file.clone(),
+            live.contains_key(directory) || visible && !live.values().any(|live| stands_in(*live, name))
+        };
+        let mut files = self.committed_files(table, &partition.name, &layout.partition)?;
+        files.retain(|file| is_needed(&file.directory));
+        Ok(files)
+    }
+
+    /// The files of the partition in `dir` that have a record, superseded ones too.
+    fn committed_files(&self, table: &Table, partition: &str, dir: &Path) -> Result<Vec<Needed>> {
+        let Some(extension) = self.metastore().extension() else { return Ok(Vec::new()) };
+        // Each commit of a streaming batch records its delta again, with all the files that it then has.
+        let records = extension.recorded_dirs(table.id, partition)?;
+        let latest: BTreeMap<_, _> = records.into_iter().map(|record| (record.name, record.files)).collect();
+        let mut committed = Vec::new();
+        for (directory, files) in latest {
+            let Some(name) = DirName::parse(&directory) else { continue };
+            committed.extend(files.into_iter().map(|record| Needed {
+                path: dir.join(&directory).join(&record.name),
+                directory: directory.clone(),
+                record,
                 streamed: name.may_be_streamed(),
             }));
         }
-        Ok(needed)
+        Ok(committed)
     }
 }

@@ -31,7 +31,7 @@ pub fn cases() -> Result<Vec<Case>> {
 }
 
 fn scan(lab: &mut Lab, path: &Path) -> Result<Vec<Value>> {
-    let lines = lab.binary()?.scan(path, &["--format", "json"])?;
+    let lines = lab.binary()?.scan(path, &["--valid-write-ids=all", "--format", "json"])?;
     lines.iter().map(|line| serde_json::from_str(line).with_context(|| line.clone())).collect()
 }
 

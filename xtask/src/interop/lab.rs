@@ -99,6 +99,9 @@ impl Lab {
     }
 }
 
+/// Has `skep scan` count every write as committed.
+pub const EVERY_WRITE: [&str; 2] = ["--valid-write-ids", "all"];
+
 /// Hive and Skep, with separate metastores and warehouses.
 pub struct Pair<'a> {
     pub hive: &'a mut Hive,
@@ -117,7 +120,7 @@ impl Pair<'_> {
     /// Gives Hive a copy of Skep's table `name`, and returns the copy's name.
     pub fn copy_to_hive(&mut self, table: &Table, name: &str) -> Result<String> {
         let copy = self.next_name();
-        self.hive.query(&table.create(&copy, None))?;
+        self.hive.query(&table.create(&copy))?;
         copy_contents(&self.skep.location(name)?, &self.hive.location(&copy)?)?;
         // By default MSCK refuses a partition whose name has an escaped character, even one that Hive wrote.
         self.hive.script("SET hive.msck.path.validation=ignore;\nMSCK REPAIR TABLE @;", &copy)?;
@@ -152,7 +155,7 @@ impl Pair<'_> {
             .context("Skep on Hive's files")?;
         if table.has_row_ids() {
             let without_id = |row: &String| row.rsplit_once('\t').map_or("", |(row, _)| row).to_owned();
-            let scanned = sorted(self.binary.scan(&dir, &[])?);
+            let scanned = sorted(self.binary.scan(&dir, &EVERY_WRITE)?);
             same_order(&sorted(expected.iter().map(without_id).collect()), &scanned).context("skep scan")?;
         }
         Ok(copy)
@@ -162,7 +165,7 @@ impl Pair<'_> {
     pub fn adopt(&mut self, table: &Table, dir: &Path) -> Result<String> {
         let name = self.next_name();
         copy_contents(dir, &self.dir.join(&name))?;
-        self.skep.query(&table.create(&name, Some(&self.dir.join(&name))))?;
+        self.skep.query(&table.adopt(&name, &self.dir.join(&name)))?;
         Ok(name)
     }
 

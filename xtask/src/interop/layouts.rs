@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::lab::{Lab, some_rows};
+use super::lab::{EVERY_WRITE, Lab, some_rows};
 use super::tables::Table;
 use super::{Case, case};
 use crate::sql::{Sql, data_files, same_order, sorted};
@@ -15,7 +15,7 @@ const COLUMNS: &str = "(id int, name string)";
 const CHANGE: &str = "UPDATE @ SET name = 'changed' WHERE id % 10 = 1;\nDELETE FROM @ WHERE id % 10 = 2;";
 
 pub fn cases() -> Result<Vec<Case>> {
-    let create = Table::acid("", COLUMNS, "").create("@", None);
+    let create = Table::acid("", COLUMNS, "").create("@");
     let fill = "INSERT INTO @ SELECT n, 'first' FROM numbers WHERE n < 100";
     let union = "SELECT n, 'low' FROM numbers WHERE n < 50 UNION ALL SELECT max(n), 'high' FROM numbers GROUP BY n % 50";
     let plain = format!("CREATE TABLE @ {COLUMNS} STORED AS ORC");
@@ -76,7 +76,7 @@ fn loaded_files(lab: &mut Lab) -> Result<()> {
         {};
         LOAD DATA LOCAL INPATH '{source}/000000_0' OVERWRITE INTO TABLE @;
         LOAD DATA LOCAL INPATH '{source}/000000_0' INTO TABLE @;\n",
-        Table::acid("", COLUMNS, "").create("@", None)
+        Table::acid("", COLUMNS, "").create("@")
     );
     changes_apply_in_both(lab, "delta_0000002_0000002_0000/000000_0", &script)
 }
@@ -113,7 +113,7 @@ fn open_streaming_batch(lab: &mut Lab) -> Result<()> {
         "the batch has no side file"
     );
     for (options, count) in
-        [(&[][..], 200), (&["--valid-write-ids", "default.t:10:2:2,3,4,5,6,7,8,9,10:"], 100)]
+        [(&EVERY_WRITE, 200), (&["--valid-write-ids", "default.t:10:2:2,3,4,5,6,7,8,9,10:"], 100)]
     {
         same_order(&sorted((0..count).map(|n| n.to_string()).collect()), &sorted(skep.scan(&dir, options)?))?;
     }
@@ -124,7 +124,7 @@ fn open_streaming_batch(lab: &mut Lab) -> Result<()> {
 fn streamed_by_skep(lab: &mut Lab) -> Result<()> {
     let shape = "(id int, name string) PARTITIONED BY (p string) CLUSTERED BY (id) INTO 2 BUCKETS";
     let (table, mut pair) = (Table::acid("", shape, ""), lab.pair()?);
-    pair.skep.query(&table.create("t", None))?;
+    pair.skep.query(&table.create("t"))?;
     let (name, dir) =
         (pair.skep.query("SELECT current_database()")?.concat() + ".t", pair.skep.location("t")?);
     for (ids, killed) in [(0..3000, false), (3000..6000, true)] {

@@ -128,14 +128,23 @@ impl Table {
         !self.properties.contains("insert_only")
     }
 
-    pub fn create(&self, name: &str, location: Option<&Path>) -> String {
-        let location = location.map_or(String::new(), |dir| format!("LOCATION '{}'", dir.display()));
-        format!("CREATE TABLE {name} {} {location} TBLPROPERTIES ({})", self.shape, self.properties)
+    pub fn create(&self, name: &str) -> String {
+        format!("CREATE TABLE {name} {} TBLPROPERTIES ({})", self.shape, self.properties)
+    }
+
+    /// Makes a table of the files in `dir`, none of whose writes was aborted.
+    pub fn adopt(&self, name: &str, dir: &Path) -> String {
+        let properties = format!("{}, 'hive.txn.valid.writeids'='all'", self.properties);
+        format!(
+            "CREATE TABLE {name} {} LOCATION '{}' TBLPROPERTIES ({properties})",
+            self.shape,
+            dir.display()
+        )
     }
 
     /// Creates the table and fills it.
     pub fn create_and_fill(&self) -> String {
-        format!("{};\n{}", self.create("@", None), self.script)
+        format!("{};\n{}", self.create("@"), self.script)
     }
 
     pub fn select_with_ids(&self, name: &str) -> String {

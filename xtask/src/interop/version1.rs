@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::compaction::compact;
-use super::lab::{Lab, some_rows};
+use super::lab::{EVERY_WRITE, Lab, some_rows};
 use super::tables::Table;
 use super::{Case, case};
 use crate::hive::Hive;
@@ -34,7 +34,7 @@ fn upgrade(lab: &mut Lab) -> Result<()> {
     );
 
     let (table, mut pair) = (table.with("bucketing_version", "1"), lab.pair()?);
-    same_order(&expected, &sorted(pair.binary.scan(&dir, &[])?)).context("skep scan")?;
+    same_order(&expected, &sorted(pair.binary.scan(&dir, &EVERY_WRITE)?)).context("skep scan")?;
     let name = pair.adopt(&table, &dir)?;
     let (select, delete) = (format!("SELECT * FROM {name}"), format!("DELETE FROM {name} WHERE id = 7"));
     same_order(&expected, &pair.skep.sorted(&select)?).context("the adopted table")?;

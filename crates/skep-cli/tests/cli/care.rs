@@ -1,5 +1,7 @@
 //! Finding damage, backups, and the warehouses that earlier versions wrote.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -101,6 +103,113 @@ fn a_backup_beside_writers_restores_to_one_instant() {
         &refusal(&embedded(), &["restore", backup.to_str().unwrap()]),
         "plain/000000_0 is damaged",
     );
+}
+
+#[test]
+fn a_backup_of_a_damaged_file_fails_and_cannot_be_restored() {
+    let warehouse = embedded();
+    warehouse.sql(&format!("CREATE TABLE t (n int) {ACID}; INSERT INTO t VALUES (1)"));
+    let file = warehouse.dir.path().canonicalize().unwrap().join("t/delta_0000001_0000001_0000/bucket_00000");
+    flip_a_bit(&file);
+    let backup = TempDir::new().unwrap();
+    let backup = backup.path().to_str().unwrap();
+    assert_mentions(&refusal(&warehouse, &["backup", backup]), &format!("{} is damaged", file.display()));
+    assert_mentions(&refusal(&embedded(), &["restore", backup]), "not a finished one");
+}
+
+#[test]
+fn check_reports_a_file_that_no_commit_wrote_and_the_cleaner_spares_it() {
+    let warehouse = Warehouse::with_two_rows();
+    let path = |name: &str| warehouse.dir.path().join("t").join(name);
+    warehouse.sql("ALTER TABLE t SET TBLPROPERTIES ('skep.history.retention'='1d')");
+    warehouse.sql("ALTER TABLE t COMPACT 'major' AND WAIT");
+    let strays = [
+        "000000_0",
+        "notes.txt",
+        "delta_0000001_0000001_0000/bucket_00001",
+        "delta_0000001_0000001_0007/bucket_00000",
+    ];
+    for stray in strays.map(path) {
+        std::fs::create_dir_all(stray.parent().unwrap()).unwrap();
+        std::fs::write(stray, "rows").unwrap();
+    }
+    warehouse
+        .sql("ALTER TABLE t SET TBLPROPERTIES ('skep.history.retention'='0s'); INSERT INTO t VALUES (3, 30)");
+    warehouse.sql("ALTER TABLE t COMPACT 'major' AND WAIT");
+    warehouse.run(&["compact"], &[]);
+    assert!(!path("delta_0000002_0000002_0000").exists());
+    let report = refusal(&warehouse, &["check"]);
+    for stray in strays {
+        assert_mentions(&report, &format!("t/{stray} was written by no commit"));
+        std::fs::remove_file(path(stray)).unwrap();
+    }
+    warehouse.run(&["check"], &[]);
+}
+
+#[test]
+fn a_backup_and_its_restoration_are_as_private_as_their_source() {
+    let set_mode = |path: &Path, mode| std::fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+    let shared_bits = |path: &Path| std::fs::metadata(path).unwrap().permissions().mode() & 0o077;
+    for private in ["home", "home/w", "home/w/t", "home/w/t/000000_0"] {
+        let place = embedded();
+        let path = |name: &str| place.dir.path().join(name);
+        let text = |name: &str| path(name).display().to_string();
+        set_mode(&path(""), 0o755);
+        place.run(&["sql", "-w", &text("home/w"), "-e", "CREATE TABLE t AS SELECT 1 AS n"], &[]);
+        set_mode(&path(private), 0o700);
+        place.run(&["backup", "-w", &text("home/w"), &text("backup")], &[]);
+        place.run(&["restore", "-w", &text("restored"), &text("backup")], &[]);
+        let inner = private.strip_prefix("home/w/").unwrap_or("");
+        for copy in ["backup", "restored"] {
+            assert_eq!(shared_bits(&path(copy).join(inner)), 0, "{private} in {copy}");
+        }
+        assert_eq!(place.run(&["sql", "-w", &text("restored"), "-e", "SELECT * FROM t"], &[]), ["1"]);
+    }
+}
+
+#[test]
+fn a_restored_warehouse_changes_outside_files_only_when_told_to() {
+    let original = embedded();
+    let outside = TempDir::new().unwrap();
+    let out = outside.path().display();
+    original.sql(&format!(
+        "CREATE EXTERNAL TABLE e (n int) LOCATION '{out}/e' TBLPROPERTIES ('external.table.purge'='true');
+         CREATE DATABASE d LOCATION '{out}/d'; CREATE TABLE d.m (n int) PARTITIONED BY (p int) STORED AS ORC;
+         CREATE TABLE mixed (n int) PARTITIONED BY (p int); ALTER TABLE mixed ADD PARTITION (p=1) LOCATION '{out}/p';
+         INSERT INTO e VALUES (1); INSERT INTO d.m VALUES (2, 1); INSERT INTO mixed VALUES (3, 1)"
+    ));
+    let backup = format!("{out}/backup");
+    original.run(&["backup", &backup], &[]);
+    let all = "SELECT n FROM e; SELECT n FROM d.m; SELECT n FROM mixed";
+
+    let trial = embedded();
+    trial.run(&["restore", &backup], &[]);
+    assert_eq!(trial.sql(all), ["1", "2", "3"]);
+    for sql in [
+        "INSERT INTO e VALUES (9)",
+        "INSERT OVERWRITE TABLE mixed VALUES (9, 1)",
+        "TRUNCATE TABLE d.m",
+        "ALTER TABLE d.m ADD PARTITION (p=2)",
+        "ALTER TABLE d.m PARTITION (p=1) RENAME TO PARTITION (p=2)",
+        "ALTER TABLE d.m SET TBLPROPERTIES ('transactional'='true')",
+    ] {
+        assert_mentions(&trial.failure(&[], sql), "read-only");
+    }
+    assert_mentions(&trial.failure(&[], &format!("INSERT OVERWRITE DIRECTORY '{out}/p' SELECT 9")), "mixed");
+    trial.sql(
+        "CREATE TABLE d.new AS SELECT 9 AS n; ALTER TABLE d.m RENAME TO d.old; ALTER TABLE mixed DROP PARTITION (p=1);
+         DROP TABLE e; DROP DATABASE d CASCADE",
+    );
+    assert_eq!(original.sql(all), ["1", "2", "3"]);
+    assert_eq!(std::fs::read_dir(outside.path().join("d")).unwrap().count(), 1);
+
+    let told = embedded();
+    told.run(&["restore", &backup], &[]);
+    told.sql("ALTER TABLE e UNSET TBLPROPERTIES ('skep.read.only'); INSERT OVERWRITE TABLE e VALUES (7)");
+    let successor = embedded();
+    successor.run(&["restore", &backup, "--write-outside"], &[]);
+    successor.sql("INSERT OVERWRITE TABLE mixed VALUES (8, 1)");
+    assert_eq!(original.sql(all), ["7", "2", "8"]);
 }
 
 /// The sample was written by `version-1.sql`, and its last writer was killed inside a transaction.

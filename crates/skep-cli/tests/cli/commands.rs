@@ -117,9 +117,8 @@ fn scan_and_inspect_read_a_directory() {
         "CREATE TABLE t (n int) PARTITIONED BY (p string) {ACID}; INSERT INTO t VALUES (1, 'a/b'), (2, 'c'); DELETE FROM t WHERE n = 2"
     ));
     let (table, saved) = (path(&warehouse, "t"), path(&warehouse, "rows.parquet"));
-    let (_, rows, warning) = outcome(warehouse.command(&["scan", &table], &[]));
-    assert_eq!(rows, "1\ta/b\n");
-    assert_mentions(&warning, "WARNING: with no metastore to ask");
+    let (_, rows, warnings) = outcome(warehouse.command(&["scan", &table], &[]));
+    assert_eq!((rows.as_str(), warnings.as_str()), ("1\ta/b\n", ""));
     warehouse.run(
         &["scan", &format!("{table}/p=c"), "--valid-write-ids", "t:1:9223372036854775807::", "-o", &saved],
         &[],
@@ -135,6 +134,25 @@ fn scan_and_inspect_read_a_directory() {
     assert!(warehouse.run(&["inspect", &file], &[]).contains(&"rows\t1".to_owned()));
     assert_eq!(warehouse.run(&["inspect", "--events", &file], &[]), ["2\t1\t536870912\t0\t2\tNULL"]);
     assert_eq!(outcome(warehouse.command(&["scan", &path(&warehouse, "absent")], &[])).0, Some(1));
+}
+
+#[test]
+fn scan_and_inspect_never_take_an_unknown_write_for_committed() {
+    let warehouse = Warehouse::with_two_rows();
+    let mut writer = warehouse.client(&[]);
+    writer.run("BEGIN; INSERT INTO t VALUES (3, 30)");
+    let table = path(&warehouse, "t");
+    let copy = path(&warehouse, "copy");
+    assert!(Command::new("cp").args(["-R", &table, &copy]).status().unwrap().success());
+    assert_eq!(columns(&warehouse.run(&["scan", &table], &[]), &[0]), ["1", "2"]);
+    assert_eq!(columns(&warehouse.run(&["inspect", &table], &[]), &[2]), ["live", "uncommitted"]);
+
+    let (status, rows, error) = outcome(warehouse.command(&["scan", &copy], &[]));
+    assert_eq!((status, rows.as_str()), (Some(1), ""));
+    assert_mentions(&error, "--valid-write-ids");
+    assert_eq!(columns(&warehouse.run(&["inspect", &copy], &[]), &[2]), ["unknown", "unknown"]);
+    assert_eq!(warehouse.run(&["scan", &copy, "--valid-write-ids", "all"], &[]).len(), 3);
+    assert_eq!(outcome(warehouse.command(&["scan", &copy, "--valid-write-ids", ""], &[])).0, Some(2));
 }
 
 /// A limit on file size fails a write part-way, as a full disk does, and needs no privilege to set.

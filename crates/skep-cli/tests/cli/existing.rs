@@ -29,7 +29,7 @@ fn adopted_directory_keeps_its_rows_through_changes_and_compaction_and_its_files
     let (location, before) = (source.dir.path().join("t"), source.ls("t/p=1"));
     let warehouse = Warehouse::new(&format!(
         "CREATE TABLE t (id int) PARTITIONED BY (p int) STORED AS ORC LOCATION '{}'
-         TBLPROPERTIES ('transactional'='true')",
+         TBLPROPERTIES ('transactional'='true', 'hive.txn.valid.writeids'='all')",
         location.display()
     ));
     warehouse.run(&["compact"], &[]);

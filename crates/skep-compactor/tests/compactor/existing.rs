@@ -15,9 +15,11 @@ impl Fixture {
         let found = skep_acid::survey(self.engine.storage(), dir, false).unwrap();
         let compactions = Vec::from_iter(found.compactions);
         let survey = Survey { partitions: Vec::new(), highest_write_id: found.highest_write_id, compactions };
-        let (table, valid) =
-            (Table { location: dir.to_owned(), ..definition(&[]) }, valid.map(|list| list.parse().unwrap()));
-        self.table = self.run(|txn| txn.adopt_table(table, &survey, valid.as_ref()).unwrap());
+        let (table, valid) = (
+            Table { location: dir.to_owned(), ..definition(&[]) },
+            valid.map_or_else(skep_core::ValidWriteIds::all, |list| list.parse().unwrap()),
+        );
+        self.table = self.run(|txn| txn.adopt_table(table, &survey, &valid).unwrap());
     }
 
     fn put_orc(&self, path: &Path, fields: &[Field], batch: &RecordBatch) {

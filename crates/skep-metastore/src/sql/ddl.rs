@@ -175,6 +175,14 @@ impl Tx<'_> {
             // A compaction of ours under the same id would be visible before it had committed.
             self.run("UPDATE counter SET next_txn = ?1 + 1 WHERE next_txn <= ?1", &[txn])?;
         }
+        let listed = existing.files.iter().filter(|(_, files)| !files.is_empty()).cloned();
+        for (partition, files) in listed.chain([(EXISTING_FILES.to_owned(), Vec::new())]) {
+            let dirs = vec![DirRecord { name: EXISTING_FILES.to_owned(), files }];
+            self.run(
+                "INSERT INTO changes VALUES (?1, ?2, ?3, 1, 0, ?4, ?5)",
+                &[&table, &seq, &partition, &Json(&dirs), &Vec::<u8>::new()],
+            )?;
+        }
         Ok(())
     }
 

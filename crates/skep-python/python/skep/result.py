@@ -103,10 +103,20 @@ class Result:
         return self
 
 
-def scan(path: str | PathLike[str], *, valid_write_ids: str | None = None) -> Result:
-    """The live rows of a table or partition directory, Hive's or Skep's, or of one ORC file.
+def scan(
+    path: str | PathLike[str],
+    *,
+    valid_write_ids: str | None = None,
+    warehouse: str | PathLike[str] | None = None,
+    metastore: str | None = None,
+) -> Result:
+    """The live rows of a table or partition directory, Hive's or Skep's, or of plain ORC files.
 
-    No metastore is asked, so open and aborted writes count as committed unless `valid_write_ids` lists them,
-    in Hive's form: `table:high watermark:lowest open:open ids:aborted ids`.
+    `valid_write_ids` says which writes count: `"all"`, or a list in Hive's form,
+    `table:high watermark:lowest open:open ids:aborted ids`. Without it a metastore is asked: that of `warehouse`
+    and `metastore`, as for `connect`, or that of the warehouse which the directory lies in. If none knows the
+    directory and a write may have been aborted, it raises `Error`.
     """
-    return Result(_native.scan(path, valid_write_ids))
+    if warehouse is None and metastore is not None:
+        warehouse = "."
+    return Result(_native.scan(path, valid_write_ids, warehouse, metastore))

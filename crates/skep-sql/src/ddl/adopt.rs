@@ -1,16 +1,20 @@
 //! Makes a transactional table of a directory that Hive wrote.
 
-use skep_acid::{Snapshot, find_partitions, survey};
+use std::collections::BTreeMap;
+
+use skep_acid::{Committed, Layout, Snapshot, State, find_partitions, list_files, survey};
+use skep_core::Field;
 use skep_core::storage::is_hidden;
-use skep_core::{Field, ValidWriteIds};
 use skep_metastore::properties::BUCKETING_VERSION;
 use skep_metastore::{Acid, Table};
 use skep_txn::{Survey, Transaction};
 
+use super::bucket_hash::HashCheck;
 use crate::context::Context;
+use crate::direct::{Writes, parse_write_ids};
 use crate::{Error, Result, partition};
 
-/// The table property that takes Hive's valid write id list.
+/// The table property that takes Hive's valid write id list, or `all`.
 const VALID_WRITE_IDS: &str = "hive.txn.valid.writeids";
 
 /// Whether `table` is transactional and its `LOCATION` is not empty.
@@ -69,39 +73,88 @@ fn check_columns(cx: &Context<'_>, table: &Table, partition: &str) -> Result<()>
     Ok(())
 }
 
-pub(super) fn adopt(cx: &Context<'_>, txn: &mut Transaction, mut table: Table) -> Result<()> {
-    let valid = table.properties.remove(VALID_WRITE_IDS).map(|text| text.parse::<ValidWriteIds>());
-    let valid = valid.transpose().map_err(|error| Error::refused("adopt", &table.name, error.to_string()))?;
-    let (keys, mut found, mut version_1) = (partition::fields(&table), Survey::default(), false);
+/// Which of the directory's writes count: those that the table's property lists, or that its metastore knows to be
+/// committed, or all if the files leave no doubt.
+fn committed_writes(cx: &Context<'_>, table: &mut Table) -> Result<Snapshot> {
+    let listed = table.properties.remove(VALID_WRITE_IDS);
+    let refuse = |reason: String| Error::refused("adopt", &table.name, reason);
+    if let Some(list) = listed {
+        let valid = parse_write_ids(&list).map_err(|error| refuse(error.to_string()))?;
+        return Ok(Snapshot::new(valid, Committed::All));
+    }
+    let option = format!("the table property '{VALID_WRITE_IDS}'");
+    let given = Some(cx.warehouse.engine());
+    let owner = match Writes::of(&cx.storage, &table.location, given, &cx.settings, &option)? {
+        Writes::Owned(owner) => owner,
+        Writes::Known(snapshot) => return Ok(snapshot),
+        Writes::Unknown(problem) => return Err(refuse(problem)),
+    };
+    // What a killed process left open is aborted.
+    owner.engine.metastore().reap()?;
+    let snapshot = owner.snapshot()?;
     for name in find_partitions(&*cx.storage, &table.location)? {
-        let usual = partition::name(&keys, partition::values(&keys, &name)?);
-        if usual != name {
-            return Err(Error::refused(
-                "adopt",
-                &table.name,
-                format!(
-                    "its directory {name} would be called {usual}; rename it, or declare the column as STRING"
-                ),
-            ));
-        } else if table.acid() == Acid::Full {
-            check_columns(cx, &table, &name)?;
+        let layout = Layout::read(&*cx.storage, &table.location.join(name), &snapshot)?;
+        // It would count as aborted here, and this warehouse's cleaner would remove it.
+        if let Some(item) = layout.in_state(State::NotYetVisible).next() {
+            return Err(refuse(format!(
+                "{} has not been committed in {}; let its transaction and the cleaner end, or give {option} a list \
+                 of valid write ids",
+                layout.partition.join(&item.name).display(),
+                owner.table.name
+            )));
         }
-        let seen = survey(&cx.storage, &table.location.join(&name), table.acid() == Acid::Full)?;
+    }
+    Ok(snapshot)
+}
+
+/// Each partition's name and its directory, which may be `Month=01` for `month=1`. An unpartitioned table has one.
+fn partitions(cx: &Context<'_>, table: &Table) -> Result<BTreeMap<String, String>> {
+    let keys = partition::fields(table);
+    let mut found = BTreeMap::new();
+    for directory in find_partitions(&*cx.storage, &table.location)? {
+        let name = match partition::values(&keys, &directory) {
+            Ok(values) => partition::name(&keys, values),
+            // A dropped partition can leave the directories above it.
+            Err(_) if list_files(&*cx.storage, &table.location.join(&directory))?.is_empty() => continue,
+            Err(error) => return Err(error),
+        };
+        if let Some(other) = found.insert(name.clone(), directory.clone()) {
+            let reason =
+                format!("its directories {other} and {directory} both stand for the partition {name}");
+            return Err(Error::refused("adopt", &table.name, reason));
+        }
+    }
+    Ok(found)
+}
+
+pub(super) fn adopt(cx: &Context<'_>, txn: &mut Transaction, mut table: Table) -> Result<()> {
+    let is_full = table.acid() == Acid::Full;
+    let mut found = Survey::default();
+    let mut version_1 = false;
+    let directories = partitions(cx, &table)?;
+    for directory in directories.values() {
+        let dir = table.location.join(directory);
+        if is_full {
+            check_columns(cx, &table, directory)?;
+        } else {
+            Layout::read(&*cx.storage, &dir, &Snapshot::all())?.data_files(&*cx.storage)?;
+        }
+        let seen = survey(&cx.storage, &dir, is_full)?;
         found.highest_write_id = found.highest_write_id.max(seen.highest_write_id);
         found.compactions.extend(seen.compactions);
-        found.partitions.extend(Some(name).filter(|name| !name.is_empty()));
         version_1 |= seen.version_1;
     }
     found.compactions.sort_unstable();
     found.compactions.dedup();
+    let snapshot = committed_writes(cx, &mut table)?;
+    if let Some(mut check) = HashCheck::of(&table)? {
+        directories.values().try_for_each(|directory| check.add(cx, &table, directory, &snapshot))?;
+        check.settle(&mut table)?;
+    }
     if table.properties.get(BUCKETING_VERSION).is_none() && version_1 {
         table.properties.set(BUCKETING_VERSION, "1");
-    } else if table.properties.get(BUCKETING_VERSION).is_none() && table.bucketing.is_some() {
-        cx.control.warn("new rows will be bucketed with Hive 3's hash; if the table dates from Hive 2, give 'bucketing_version'='1'");
     }
-    txn.adopt_table(table, &found, valid.as_ref())?;
-    if valid.is_none() {
-        cx.control.warn(format!("every write in the directory counts as committed, so the rows of any that Hive aborted will appear; give Hive's list as '{VALID_WRITE_IDS}' to leave them out"));
-    }
+    found.partitions = directories.into_iter().filter(|(name, _)| !name.is_empty()).collect();
+    txn.adopt_table(table, &found, &snapshot.write_ids)?;
     Ok(())
 }

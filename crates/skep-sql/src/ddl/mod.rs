@@ -5,6 +5,7 @@
 mod adopt;
 mod alter;
 mod analyze;
+mod bucket_hash;
 mod columns;
 mod compact;
 mod create;

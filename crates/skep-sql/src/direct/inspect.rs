@@ -4,48 +4,29 @@ use std::path::Path;
 
 use skep_acid::{DirKind, ItemKind, Layout, Snapshot, State, dump_events, find_partitions};
 use skep_core::{Field, Form, HiveType};
-use skep_metastore::PartitionFilter;
 use skep_orc::Tail;
 use skep_values::Value;
 
-use super::Files;
-use crate::{Error, Result, Rows, Warehouse, paths};
-
-/// What is committed now in the transactional table of `warehouse` that holds `dir`, if one does.
-fn committed_in(warehouse: &Warehouse, dir: &Path) -> Result<Option<Snapshot>> {
-    let (engine, metastore) = (warehouse.engine(), warehouse.engine().metastore());
-    for database in metastore.databases()? {
-        for table in metastore.tables(&database.name)?.into_iter().filter(|table| table.is_transactional()) {
-            let elsewhere = metastore
-                .partitions(table.id, &PartitionFilter::All, None)?
-                .into_iter()
-                .filter_map(|partition| partition.location);
-            if elsewhere
-                .chain([table.location.clone()])
-                .any(|location| paths::is_within(dir, &engine.path(&location)))
-            {
-                return Ok(Some(skep_txn::ReadView::from(metastore.latest_view(table.id)?).into()));
-            }
-        }
-    }
-    Ok(None)
-}
+use super::{Files, Writes};
+use crate::{Error, Result, Rows};
 
 impl Files {
-    /// For a directory, each base, delta and original with its state and size; the states are those that
-    /// `warehouse` knows, if the directory is one of its tables'. For an ORC file, its schema and stripes.
-    pub fn inspect(&self, path: &Path, warehouse: Option<&Warehouse>) -> Result<Rows> {
+    /// For a directory, each base, delta and original with its state and size. For an ORC file, its schema and
+    /// stripes.
+    pub fn inspect(&self, path: &Path) -> Result<Rows> {
         let (dir, true) = self.locate(path)? else { return self.inspect_file(path) };
-        let known = warehouse
-            .filter(|_| self.valid.is_none())
-            .map(|warehouse| committed_in(warehouse, &dir))
-            .transpose()?
-            .flatten();
-        if known.is_none() && self.valid.is_none() {
-            self.runner.control.warn("no metastore knows this directory, so every write counts as committed");
-        }
-        let (storage, snapshot, mut rows) =
-            (&*self.runner.storage, known.unwrap_or_else(|| self.snapshot()), Vec::new());
+        let known = match self.writes(&dir)? {
+            Writes::Owned(owner) => Some(owner.snapshot()?),
+            Writes::Known(snapshot) => Some(snapshot),
+            Writes::Unknown(problem) => {
+                self.runner.control.warn(problem);
+                None
+            }
+        };
+        let is_known = known.is_some();
+        let snapshot = known.unwrap_or_else(Snapshot::all);
+        let storage = &*self.runner.storage;
+        let mut rows = Vec::new();
         for partition in find_partitions(storage, &dir)? {
             let layout = Layout::read(storage, &dir.join(&partition), &snapshot)?;
             for item in &layout.items {
@@ -57,6 +38,7 @@ impl Files {
                     ItemKind::Original { .. } => "original",
                 };
                 let state = match item.state {
+                    _ if !is_known => "unknown",
                     State::Live => "live",
                     State::Obsolete => "superseded",
                     State::Aborted => "aborted",

@@ -1,7 +1,8 @@
-//! Looks at files with no metastore: `skep scan` and `skep inspect`.
+//! Looks at files by their paths: `skep scan` and `skep inspect`.
 
 mod inspect;
 mod scan;
+mod writes;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,20 +12,32 @@ use skep_core::storage::{absolute, real_path};
 use skep_core::{Settings, ValidWriteIds};
 use skep_remote::Router;
 
+pub(crate) use self::writes::Writes;
+pub use self::writes::parse_write_ids;
 use crate::runner::Runner;
-use crate::{Control, Error, Result, Rows, write};
+use crate::{Control, Error, Result, Rows, Warehouse, write};
 
 /// Reads tables and ORC files by their paths.
 #[derive(Debug)]
 pub struct Files {
     runner: Runner,
     valid: Option<ValidWriteIds>,
+    /// What takes a list of valid write ids, for a message.
+    option: &'static str,
+    warehouse: Option<Warehouse>,
 }
 
 impl Files {
-    /// Sees the writes that `valid` lists, or without it every write.
-    pub fn new(settings: &Settings, valid: Option<ValidWriteIds>) -> Result<Self> {
-        Ok(Self { runner: Runner::new(Arc::new(Router::new(settings)), settings, Arc::default())?, valid })
+    /// Sees the writes that `valid` lists. Without it, it asks the warehouse that a directory lies in, and refuses
+    /// one whose writes are in doubt, telling the user to give `option`.
+    pub fn new(settings: &Settings, valid: Option<ValidWriteIds>, option: &'static str) -> Result<Self> {
+        let runner = Runner::new(Arc::new(Router::new(settings)), settings, Arc::default())?;
+        Ok(Self { runner, valid, option, warehouse: None })
+    }
+
+    /// Makes it ask the metastore of `warehouse` first.
+    pub fn asking(self, warehouse: Warehouse) -> Self {
+        Self { warehouse: Some(warehouse), ..self }
     }
 
     /// Cancels the work, and gives its progress and warnings.
@@ -41,8 +54,12 @@ impl Files {
         Ok(count)
     }
 
-    fn snapshot(&self) -> Snapshot {
-        self.valid.clone().map_or_else(Snapshot::all, |valid| Snapshot::new(valid, Committed::All))
+    fn writes(&self, dir: &Path) -> Result<Writes> {
+        if let Some(valid) = &self.valid {
+            return Ok(Writes::Known(Snapshot::new(valid.clone(), Committed::All)));
+        }
+        let given = self.warehouse.as_ref().map(Warehouse::engine);
+        Writes::of(&self.runner.storage, dir, given, &self.runner.settings, self.option)
     }
 
     /// The absolute form of `path`, and whether it is a directory.

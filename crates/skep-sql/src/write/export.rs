@@ -85,6 +85,9 @@ pub(crate) fn write_file(
     batches.try_for_each(|batch| writer.write(&batch?))?;
     let rows = writer.finish()?.rows;
     verify()?;
+    if let Some(stale) = skep_txn::hadoop_checksum(path) {
+        runner.storage.remove(&stale)?;
+    }
     runner.storage.rename(&staged, path)?;
     runner.storage.sync_dir(dir)?;
     Ok(rows)

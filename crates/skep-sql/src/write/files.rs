@@ -265,6 +265,21 @@ impl FileSet {
         Ok(())
     }
 
+    /// Adds a file called `name`, of `rows` rows, whose bytes `fill` gives. The set must not use that name itself.
+    pub fn add_whole(
+        &self,
+        name: &str,
+        rows: u64,
+        fill: impl FnOnce(&mut Appender) -> Result<()>,
+    ) -> Result<()> {
+        let path = self.dir.join(name);
+        let mut output = Appender::new(self.runner.storage.clone(), path.clone());
+        fill(&mut output)?;
+        let file = StagedFile { path, bucket: BucketId(0), extension: String::new() };
+        self.copied.lock().push(Finished { file, summary: complete(output, rows)? });
+        Ok(())
+    }
+
     /// Moves in the complete, synced file at `source`, which must be the only one for its bucket.
     pub fn adopt(&self, bucket: BucketId, source: &Path, summary: FileSummary) -> Result<()> {
         let (mut complete, path) = (self.copied.lock(), self.dir.join(file_name(bucket, self.extension)));

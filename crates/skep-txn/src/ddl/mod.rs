@@ -10,10 +10,11 @@ mod tables;
 
 use std::path::Path;
 
+pub(crate) use existing::CONVERTED;
 pub use existing::Survey;
 use skep_core::partition;
 use skep_core::storage::{Entry, Url, is_hidden, is_remote};
-use skep_metastore::{SqlMetastore, Table};
+use skep_metastore::{LockObject, SqlMetastore, Table};
 
 use crate::{Access, Engine, Error, Result, Transaction, Wait};
 
@@ -21,6 +22,11 @@ use crate::{Access, Engine, Error, Result, Transaction, Wait};
 fn require_name(name: &str) -> Result<()> {
     let valid = !name.is_empty() && !name.contains(['.', '/']) && !name.contains(char::is_control);
     valid.then_some(()).ok_or_else(|| Error::BadName(name.to_owned()))
+}
+
+/// For DDL that would make or move something in the table's directory.
+fn require_writable(table: &Table) -> Result<()> {
+    if table.is_read_only() { Err(Error::ReadOnly(LockObject::table(&table.name))) } else { Ok(()) }
 }
 
 /// Fails unless `name` has exactly the table's partition keys, which also keeps it inside the table.

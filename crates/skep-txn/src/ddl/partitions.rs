@@ -7,7 +7,7 @@ use skep_metastore::{
     CatalogChange, Error as CatalogError, FileSteps, LockObject, Partition, PartitionFilter, Table, TableKind,
 };
 
-use super::require_partition_name;
+use super::{require_partition_name, require_writable};
 use crate::{Access, Error, Operation, Result, Transaction};
 
 /// The directories between a table's and the partition's, innermost first.
@@ -78,7 +78,12 @@ impl Transaction {
                 self.require_no_visible_rows(table, &table.location_of(partition))?;
             }
         }
-        partitions.iter().try_for_each(|partition| self.engine.make_dir(&table.location_of(partition)))?;
+        for location in partitions.iter().map(|partition| table.location_of(partition)) {
+            if table.is_read_only() && self.engine.storage().status(&self.engine.path(&location))?.is_none() {
+                require_writable(table)?;
+            }
+            self.engine.make_dir(&location)?;
+        }
         self.apply(&[CatalogChange::AddPartitions(table.id, partitions)], &FileSteps::default()).map(drop)
     }
 
@@ -127,6 +132,7 @@ impl Transaction {
         let old = self.lock_partition(table, from)?;
         let (mut new, mut steps) = (Partition { name: to.to_owned(), ..old.clone() }, FileSteps::default());
         if table.kind == TableKind::Managed && old.location.is_none() {
+            require_writable(table)?;
             self.engine.vacate(&table.location_of(&new))?;
             steps.objects = [from, to].map(|name| LockObject::partition(&table.name, name)).into();
             steps.moves.push((table.location_of(&old), table.location_of(&new)));
@@ -149,7 +155,8 @@ impl Transaction {
                 self.engine.require_removable(&location)?;
                 steps.removals.push(location);
                 steps.prunings.extend(parents_within(table, &partition.name));
-            } else if table.is_transactional() && partition.location.is_none() {
+            } else if table.is_transactional() && location.starts_with(&table.location) {
+                require_writable(table)?;
                 steps.moves.push((
                     location,
                     table.location.join(format!("_dropped.{}", self.id)).join(&partition.name),

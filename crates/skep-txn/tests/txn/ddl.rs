@@ -211,13 +211,13 @@ fn adopted_table_continues_hives_ids_and_keeps_its_files() {
     let f = fixture();
     f.put("hive/p=1/base_5_v700/bucket_00000", "ORC");
     let survey = Survey {
-        partitions: vec!["p=1".into()],
+        partitions: vec![("p=1".into(), "p=1".into())],
         highest_write_id: WriteId(12),
         compactions: vec![TxnId(700)],
     };
     let (table, valid) =
         (Table { location: f.engine.root().join("hive"), ..acid("t", &["p"]) }, "t:9:8:8:6".parse().unwrap());
-    let table = f.run(|txn| txn.adopt_table(table, &survey, Some(&valid))).unwrap();
+    let table = f.run(|txn| txn.adopt_table(table, &survey, &valid)).unwrap();
     assert!(table.properties.is_true("NO_AUTO_COMPACTION"));
 
     let txn = f.begin();

@@ -68,6 +68,8 @@ fn exports_cannot_replace_tables_or_the_warehouse() {
         lab.fails(&format!("INSERT OVERWRITE DIRECTORY '${{dir}}{dir}' SELECT 1"), &[]);
     }
     lab.fails("COPY (SELECT 1) TO '${dir}/warehouse/t/x.orc'", &["default.t"]);
-    lab.fails("LOAD DATA INPATH '${dir}/warehouse/t' INTO TABLE t", &["default.t"]);
+    lab.fails("LOAD DATA INPATH '${dir}/warehouse/t' INTO TABLE t", &["transactional table"]);
+    let file = "${dir}/warehouse/t/delta_0000001_0000001_0000/bucket_00000";
+    lab.fails(&format!("LOAD DATA INPATH '{file}' INTO TABLE t"), &["default.t"]);
     assert_eq!(lab.rows("SELECT * FROM t"), ["1"]);
 }

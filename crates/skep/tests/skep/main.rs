@@ -1,5 +1,6 @@
 //! Skep through its public library.
 
+mod adoption;
 mod api;
 mod catalog;
 mod damage;
@@ -8,6 +9,7 @@ mod files;
 mod history;
 mod inputs;
 mod joins;
+mod maintenance;
 mod model;
 mod parsing;
 mod partitions;

@@ -50,7 +50,7 @@ pub fn places(site: &Site) -> Result<()> {
     ensure!(scanned == "2\tc/d:%\n1\te\n", "skep scan printed {scanned}");
     let mut other = site.connect("adopter")?;
     let adopt = "CREATE TABLE a (n int) PARTITIONED BY (p string) STORED AS ORC LOCATION '@/copy' \
-                 TBLPROPERTIES ('transactional'='true')";
+                 TBLPROPERTIES ('transactional'='true', 'hive.txn.valid.writeids'='all')";
     other.script(adopt, &root)?;
     expect(&mut other, "SELECT * FROM a", &["1\te", "2\tc/d:%"])?;
 

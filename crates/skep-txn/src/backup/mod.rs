@@ -3,19 +3,25 @@
 //! The backup first shuts out DDL and the writers of plain tables, and pins every transactional table against
 //! the cleaner. It then copies the metastore, which is the instant that it shows, aborts there whatever was open,
 //! and copies the files that this copy knows. A list of every file with its checksum is written last.
+//! A file that no longer has the checksum of its commit fails the backup, which would otherwise vouch for the damage.
+
+mod privacy;
+mod restore;
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use restore::{Outside, restore};
 use skep_acid::{Layout, State};
-use skep_core::Settings;
 use skep_core::storage::{Appender, LocalStorage, Storage, absolute, is_hidden, is_remote, real_path};
+use skep_core::{Settings, TableName};
 use skep_metastore::{Abort, AsOf, Catalog, PartitionFilter, SqlMetastore, Table, Transactions, TxnState};
 
 use crate::{Access, Engine, Error, Operation, ReadView, Result, Transaction, Wait};
 
-const MANIFEST: &str = "_backup.json";
+/// The file that lists a backup's others, and marks it as finished.
+pub const MANIFEST: &str = "_backup.json";
 
 /// Each file's size and CRC-32, and each directory with `None`, by their paths in the backup.
 type Manifest = BTreeMap<PathBuf, Option<(u64, u32)>>;
@@ -29,6 +35,17 @@ pub struct Copied {
     pub bytes: u64,
     /// The directories of plain tables that lie outside the warehouse, and were left out.
     pub left_out: Vec<PathBuf>,
+    /// The tables that a restoration made read-only, since they have files outside the warehouse.
+    pub read_only: Vec<TableName>,
+    /// The databases that were outside, and that a restoration gave a directory inside.
+    pub moved_databases: Vec<String>,
+}
+
+impl Copied {
+    fn of(manifest: &Manifest) -> Self {
+        let sizes = manifest.values().flatten().map(|(size, _)| *size);
+        Self { files: sizes.clone().count(), bytes: sizes.sum(), ..Self::default() }
+    }
 }
 
 /// Copies from below one directory to below another, which must be new or empty.
@@ -37,6 +54,12 @@ struct Copier<'a> {
     from: &'a Path,
     to: PathBuf,
     manifest: Manifest,
+    /// The mode that `to` had before it was closed to others.
+    mode: u32,
+}
+
+fn is_inside(location: &Path) -> bool {
+    location.is_relative() && !is_remote(location)
 }
 
 fn refusal(path: &Path, reason: &'static str) -> Error {
@@ -54,7 +77,7 @@ impl<'a> Copier<'a> {
             return Err(refusal(&to, "it is not empty"));
         }
         LocalStorage.create_dir_durably(&to)?;
-        Ok(Self { storage, from, to, manifest: Manifest::new() })
+        Ok(Self { storage, from, mode: privacy::close(&to)?, to, manifest: Manifest::new() })
     }
 
     fn dir(&mut self, path: &Path) -> Result<()> {
@@ -93,11 +116,46 @@ impl<'a> Copier<'a> {
         }
     }
 
-    fn finish(&self) -> Result<Copied> {
-        let mut dirs = self.manifest.iter().filter(|(_, file)| file.is_none());
-        dirs.try_for_each(|(dir, _)| LocalStorage.sync_dir(&self.to.join(dir)))?;
-        let sizes = self.manifest.values().flatten().map(|(size, _)| *size);
-        Ok(Copied { files: sizes.clone().count(), bytes: sizes.sum(), left_out: Vec::new() })
+    /// Compares the checksums that were taken while copying `layout` with those of its commits.
+    fn verify(&self, copy: &Engine, table: &Table, partition: &str, layout: &Layout) -> Result<()> {
+        let directories = layout.items.iter().map(|item| item.name.as_str()).collect();
+        copy.verify_checksums((table, partition), &layout.partition, &directories, |path, record| {
+            let copied = path.strip_prefix(&self.to).ok().and_then(|path| *self.manifest.get(path)?);
+            // What is missing here was superseded, and the cleaner was removing it.
+            Ok(copied.is_none_or(|copied| copied == (record.size, record.crc32)))
+        })
+    }
+
+    /// `error`, naming the file that was copied and not its copy.
+    fn blame_source(&self, mut error: Error) -> Error {
+        if let Error::FileMissing(path) | Error::FileAltered(path) | Error::FileResized { path, .. } =
+            &mut error
+            && let Ok(inside) = path.strip_prefix(&self.to)
+        {
+            *path = self.from.join(inside);
+        }
+        error
+    }
+
+    /// Makes all that was copied durable, and as private as its source. Gives the permissions that all of it allows.
+    fn finish(&self) -> Result<u32> {
+        let mut allowed = u32::MAX;
+        for (path, file) in &self.manifest {
+            let copy = self.to.join(path);
+            if copy != self.to {
+                allowed &= privacy::restrict(&copy, &self.from.join(path))?;
+            }
+            if file.is_none() {
+                LocalStorage.sync_dir(&copy)?;
+            }
+        }
+        Ok(allowed)
+    }
+
+    /// Lets in those who could reach the source.
+    fn reopen(&self) -> Result<()> {
+        privacy::reopen(&self.to, self.mode, self.from)?;
+        Ok(LocalStorage.sync_dir(&self.to)?)
     }
 }
 
@@ -142,12 +200,15 @@ impl Engine {
             let file = LocalStorage.sync_file(&path).and_then(|()| LocalStorage.open(&path))?;
             copier.manifest.insert(name, Some((file.size(), file.crc32()?)));
         }
-        let copied = Copied { left_out, ..copier.finish()? };
+        let allowed = copier.finish()?;
         let mut manifest = Appender::new(Arc::new(LocalStorage), copier.to.join(MANIFEST));
         manifest.put(&serde_json::to_vec_pretty(&copier.manifest).map_err(skep_metastore::Error::from)?)?;
         manifest.sync()?;
-        LocalStorage.sync_dir(&copier.to)?;
-        txn.commit().map(|_| copied)
+        // It names every partition.
+        privacy::take_away(manifest.path(), allowed)?;
+        copier.reopen()?;
+        txn.commit()?;
+        Ok(Copied { left_out, ..Copied::of(&copier.manifest) })
     }
 
     /// Holds every table still and copies the metastore, unless DDL came in between.
@@ -181,7 +242,6 @@ fn copy_table(
     copier: &mut Copier<'_>,
     left_out: &mut Vec<PathBuf>,
 ) -> Result<()> {
-    let is_inside = |location: &Path| location.is_relative() && !is_remote(location);
     if is_inside(&table.location) {
         copier.dir(&table.location)?;
     }
@@ -204,39 +264,11 @@ fn copy_table(
                     copier.tree(&location.join(&item.name))?;
                 }
                 let copied = Layout::read(&LocalStorage, &copy.partition_dir(table, &partition), &snapshot)?;
-                copy.verify_files(table, &partition, &snapshot, &copied)?;
+                let verified = copy.verify_files(table, &partition, &snapshot, &copied);
+                let verified = verified.and_then(|()| copier.verify(copy, table, &partition.name, &copied));
+                verified.map_err(|error| copier.blame_source(error))?;
             }
         }
     }
     Ok(())
-}
-
-/// Makes a warehouse in the new or empty directory `to` from the backup in `from`, checking every file.
-pub fn restore(from: &Path, to: &Path) -> Result<Copied> {
-    let manifest = match LocalStorage.read(&from.join(MANIFEST)) {
-        Err(error) if error.is_not_found() => {
-            return Err(refusal(from, "it is not a backup, or not a finished one"));
-        }
-        bytes => serde_json::from_slice::<Manifest>(&bytes?).ok(),
-    };
-    let stays_inside = |path: &PathBuf| {
-        path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-    };
-    let manifest = manifest.filter(|manifest| manifest.keys().all(stays_inside));
-    let manifest = manifest.ok_or_else(|| refusal(&from.join(MANIFEST), "it is damaged"))?;
-    let mut copier = Copier::new(&LocalStorage, from, to)?;
-    // The metastore comes last, so that an unfinished restoration names no table.
-    let (metastore, tables): (Vec<_>, Vec<_>) =
-        manifest.iter().partition(|(path, _)| path.starts_with(SqlMetastore::DIRECTORY));
-    for (path, expected) in tables.into_iter().chain(metastore) {
-        match expected {
-            None => copier.dir(path)?,
-            Some(expected) if copier.file(path)? == *expected => {}
-            Some(_) => {
-                LocalStorage.remove(&copier.to.join(SqlMetastore::DIRECTORY))?;
-                return Err(Error::FileAltered(from.join(path)));
-            }
-        }
-    }
-    copier.finish()
 }
