@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -49,6 +50,31 @@ fn wait<T: Send + 'static>(
     run(work)?.map_err(convert)
 }
 
+/// Where the client finds Hadoop's files.
+fn configuration_dir() -> Option<PathBuf> {
+    let in_home = || Some(Path::new(&std::env::var_os("HADOOP_HOME")?).join("etc/hadoop"));
+    std::env::var_os("HADOOP_CONF_DIR").map(PathBuf::from).or_else(in_home)
+}
+
+/// HDFS leaves it to its clients to apply the site's umask, and this client does not.
+fn umask(settings: &Settings, configuration_dir: Option<&Path>) -> io::Result<u32> {
+    const KEY: &str = "fs.permissions.umask-mode";
+    let mut text = settings.get(KEY).map(str::to_owned);
+    for path in
+        configuration_dir.iter().flat_map(|dir| ["hdfs-site.xml", "core-site.xml"].map(|name| dir.join(name)))
+    {
+        if text.is_none() && path.exists() {
+            let unreadable = |error| io::Error::other(format!("{}: {error}", path.display()));
+            text = Settings::site_value(&path, KEY).map_err(unreadable)?;
+        }
+    }
+    let text = text.as_deref().unwrap_or("022");
+    u32::from_str_radix(text.trim(), 8).map_err(|_| {
+        let message = format!("'{text}' is not a value for {KEY}; expected octal digits");
+        io::Error::new(io::ErrorKind::InvalidInput, message)
+    })
+}
+
 impl Hdfs {
     /// `dfs.*`, `fs.defaultFS` and `hadoop.security.*` in `settings` win over the files in `HADOOP_CONF_DIR`.
     /// Under Kerberos `user` is impersonated, which the NameNode must allow. Otherwise it takes the client's word.
@@ -60,12 +86,7 @@ impl Hdfs {
         let config = config.filter_map(|key| Some((key, settings.reveal(key)?)));
         let builder = ClientBuilder::new().with_url(format!("hdfs://{authority}")).with_config(config);
         let builder = user.into_iter().fold(builder, ClientBuilder::with_user);
-        let umask = settings.get("fs.permissions.umask-mode").unwrap_or("022");
-        let umask = u32::from_str_radix(umask, 8).map_err(|_| {
-            let message =
-                format!("'{umask}' is not a value for fs.permissions.umask-mode; expected octal digits");
-            io::Error::new(io::ErrorKind::InvalidInput, message)
-        })?;
+        let umask = umask(settings, configuration_dir().as_deref())?;
         Ok(Self { client: wait(async move { builder.build() })?, umask, names: Mutex::default() })
     }
 
@@ -183,5 +204,26 @@ impl Source for File {
     fn fetch(&self, range: Range<u64>) -> io::Result<Bytes> {
         let file = self.0.clone();
         wait(async move { file.read_range(range.start as usize, (range.end - range.start) as usize).await })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sites_umask_holds_unless_skep_has_its_own() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut settings = Settings::default();
+        assert_eq!(umask(&settings, Some(dir.path())).unwrap(), 0o022);
+        let property = "<property><name>fs.permissions.umask-mode</name><value>077</value></property>";
+        std::fs::write(
+            dir.path().join("core-site.xml"),
+            format!("<configuration>{property}</configuration>"),
+        )
+        .unwrap();
+        assert_eq!(umask(&settings, Some(dir.path())).unwrap(), 0o077);
+        settings.set("fs.permissions.umask-mode", "027").unwrap();
+        assert_eq!(umask(&settings, Some(dir.path())).unwrap(), 0o027);
     }
 }

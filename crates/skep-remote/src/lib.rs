@@ -8,6 +8,7 @@ mod reader;
 mod router;
 mod runtime;
 mod s3;
+mod s3_http;
 mod s3_settings;
 mod spool;
 mod store;

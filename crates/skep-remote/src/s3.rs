@@ -16,11 +16,13 @@ use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path as Key;
 use object_store::{Error, GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
 use skep_core::Settings;
 use skep_core::storage::{Entry, Owner, Status};
 
 use crate::runtime::{Started, start};
-use crate::s3_settings::S3Settings;
+use crate::s3_http::Connector;
+use crate::s3_settings::{S3Settings, in_region};
 use crate::store::{Source, Store, pieces};
 
 /// What opening a file fetches: enough for most footers, and for the whole of a small delta.
@@ -33,9 +35,19 @@ const LARGEST_COPY: u64 = 5 << 30;
 
 #[derive(Clone)]
 pub(crate) struct Bucket {
-    client: AmazonS3,
+    builder: Arc<AmazonS3Builder>,
+    connection: Arc<Mutex<Connection>>,
+    /// The region that a refusal has last named as the bucket's.
+    named_region: Arc<Mutex<Option<String>>>,
     part_size: u64,
     secrets: Arc<[String]>,
+}
+
+#[derive(Clone)]
+struct Connection {
+    client: AmazonS3,
+    /// The region that it was made for, unless that is the configured one.
+    region: Option<String>,
 }
 
 fn parse(key: &str) -> io::Result<Key> {
@@ -62,9 +74,29 @@ fn status_of(object: Option<&ObjectMeta>) -> Status {
 
 impl Bucket {
     pub fn connect(name: &str, settings: &Settings) -> io::Result<Self> {
-        let S3Settings { builder, part_size, secrets } =
+        let S3Settings { builder, part_size, throttle, secrets } =
             S3Settings::new(AmazonS3Builder::from_env(), name, settings)?;
-        Ok(Self { client: builder.build().map_err(io::Error::other)?, part_size, secrets: secrets.into() })
+        let named_region = Arc::<Mutex<_>>::default();
+        let builder = builder.with_http_connector(Connector { throttle, named_region: named_region.clone() });
+        let client = builder.clone().build().map_err(io::Error::other)?;
+        let connection = Arc::new(Mutex::new(Connection { client, region: None }));
+        Ok(Self { builder: Arc::new(builder), connection, named_region, part_size, secrets: secrets.into() })
+    }
+
+    /// The connection to the bucket's region, as far as that is known.
+    fn connection(&self) -> io::Result<Connection> {
+        let mut connection = self.connection.lock();
+        let named = self.named_region.lock().clone();
+        if let Some(region) = named.filter(|region| Some(region) != connection.region.as_ref()) {
+            let client = in_region((*self.builder).clone(), &region).build().map_err(io::Error::other)?;
+            *connection = Connection { client, region: Some(region) };
+        }
+        Ok(connection.clone())
+    }
+
+    /// A client for requests that follow a [`call`](Self::call), which has found the region.
+    fn client(&self) -> io::Result<AmazonS3> {
+        Ok(self.connection()?.client)
     }
 
     fn finish<T>(&self, request: Started<Result<T, Error>>) -> io::Result<T> {
@@ -84,11 +116,21 @@ impl Bucket {
         })
     }
 
-    fn call<T: Send + 'static, F>(&self, key: &str, request: impl FnOnce(AmazonS3, Key) -> F) -> io::Result<T>
+    /// Makes a request, and makes it again if the store says that the bucket is in another region.
+    fn call<T: Send + 'static, F>(&self, key: &str, request: impl Fn(AmazonS3, Key) -> F) -> io::Result<T>
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        self.finish(start(request(self.client.clone(), parse(key)?))?)
+        let first = self.connection()?;
+        let error = match self.finish(start(request(first.client, parse(key)?))?) {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        let second = self.connection()?;
+        if second.region == first.region {
+            return Err(error);
+        }
+        self.finish(start(request(second.client, parse(key)?))?)
     }
 
     fn head(&self, key: &str) -> io::Result<Option<ObjectMeta>> {
@@ -105,11 +147,20 @@ impl Bucket {
     fn probe(&self, key: &str) -> io::Result<(bool, bool)> {
         self.call(key, |client, key| async move {
             let prefix = (!key.as_ref().is_empty()).then(|| format!("{key}/"));
-            let options = PaginatedListOptions { max_keys: Some(2), ..Default::default() };
-            let page = client.list_paginated(prefix.as_deref(), options).await?;
             let is_marker = |object: &ObjectMeta| object.location == key;
-            let objects = page.result.objects;
-            Ok((objects.iter().any(is_marker), page.page_token.is_some() || !objects.iter().all(is_marker)))
+            let mut marked = false;
+            let mut page_token = None;
+            // A page can be short or empty and still have a successor, as when many versions have been deleted.
+            loop {
+                let options = PaginatedListOptions { max_keys: Some(2), page_token, ..Default::default() };
+                let page = client.list_paginated(prefix.as_deref(), options).await?;
+                marked |= page.result.objects.iter().any(is_marker);
+                let filled = !page.result.objects.iter().all(is_marker);
+                page_token = page.page_token.filter(|token| !token.is_empty());
+                if filled || page_token.is_none() {
+                    return Ok((marked, filled));
+                }
+            }
         })
     }
 
@@ -120,7 +171,7 @@ impl Bucket {
 
     fn delete(&self, keys: Vec<Key>) -> io::Result<()> {
         let keys = stream::iter(keys).map(Ok).boxed();
-        self.finish(start(self.client.delete_stream(keys).try_for_each(|_| std::future::ready(Ok(()))))?)
+        self.finish(start(self.client()?.delete_stream(keys).try_for_each(|_| std::future::ready(Ok(()))))?)
     }
 
     /// Runs `requests`, up to `most` at a time. None is still running when it returns.
@@ -147,14 +198,15 @@ impl Bucket {
         let requests =
             pieces(size, self.part_size.max(size.div_ceil(MOST_PARTS))).enumerate().map(|(index, range)| {
                 let (client, key, id, bytes) =
-                    (self.client.clone(), parse(key)?, id.to_owned(), contents.fetch(range)?);
+                    (self.client()?, parse(key)?, id.to_owned(), contents.fetch(range)?);
                 start(async move { client.put_part(&key, &id, index, bytes.into()).await })
             });
-        let (parts, id): (Vec<PartId>, _) = (self.overlap(PARTS_AT_ONCE, requests)?, id.to_owned());
-        self.call(
-            key,
-            |client, key| async move { client.complete_multipart(&key, &id, parts).await.map(drop) },
-        )
+        let parts: Vec<PartId> = self.overlap(PARTS_AT_ONCE, requests)?;
+        self.call(key, |client, key| {
+            let id = id.to_owned();
+            let parts = parts.clone();
+            async move { client.complete_multipart(&key, &id, parts).await.map(drop) }
+        })
     }
 
     fn object(&self, meta: ObjectMeta) -> Box<dyn Source> {
@@ -208,14 +260,18 @@ impl Store for Bucket {
         let size = contents.size();
         if size <= self.part_size {
             let bytes = if size == 0 { Bytes::new() } else { contents.fetch(0..size)? };
-            return self
-                .call(key, |client, key| async move { client.put(&key, bytes.into()).await.map(drop) });
+            return self.call(key, |client, key| {
+                let bytes = bytes.clone();
+                async move { client.put(&key, bytes.into()).await.map(drop) }
+            });
         }
         let id = self.call(key, |client, key| async move { client.create_multipart(&key).await })?;
         self.upload_parts(key, &id, contents).inspect_err(|_| {
             // If this fails too, the parts fall to the bucket's lifecycle rule.
-            let id = id.clone();
-            _ = self.call(key, |client, key| async move { client.abort_multipart(&key, &id).await });
+            _ = self.call(key, |client, key| {
+                let id = id.clone();
+                async move { client.abort_multipart(&key, &id).await }
+            });
         })
     }
 
@@ -247,7 +303,7 @@ impl Store for Bucket {
             }
         }
         let copies = small.into_iter().map(|object| {
-            let (client, to) = (self.client.clone(), parse(&target(&object))?);
+            let (client, to) = (self.client()?, parse(&target(&object))?);
             start(async move { client.copy(&object.location, &to).await })
         });
         self.overlap(COPIES_AT_ONCE, copies)?;
@@ -290,7 +346,9 @@ impl Source for Object {
         let options =
             GetOptions { range: Some(range.into()), if_match: self.meta.e_tag.clone(), ..Default::default() };
         let key = self.meta.location.as_ref();
-        self.bucket
-            .call(key, |client, key| async move { client.get_opts(&key, options).await?.bytes().await })
+        self.bucket.call(key, |client, key| {
+            let options = options.clone();
+            async move { client.get_opts(&key, options).await?.bytes().await }
+        })
     }
 }

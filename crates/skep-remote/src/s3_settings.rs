@@ -7,21 +7,47 @@ use std::time::Duration;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
 use object_store::{ClientConfigKey, RetryConfig, StaticCredentialProvider};
 use skep_core::Settings;
-use skep_core::settings::parse_bytes;
+use skep_core::settings::{parse_bytes, parse_duration};
 use url::Url;
+
+use crate::s3_http::Throttle;
 
 /// S3 refuses a smaller part.
 const LEAST_PART: u64 = 5 << 20;
+const CUSTOMER_KEY: &str = "aws_sse_customer_key_base64";
 
 pub(crate) struct S3Settings {
     pub builder: AmazonS3Builder,
     pub part_size: u64,
+    pub throttle: Throttle,
     /// What a store may echo in an error, and must not be shown.
     pub secrets: Vec<String>,
 }
 
 fn invalid(message: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, message.into())
+}
+
+/// The client knows its keys about encryption only by their names.
+fn encryption_key(name: &str) -> Key {
+    name.parse().expect("the client has this key")
+}
+
+/// `builder`, for a bucket that has turned out to be in `region`. AWS has an endpoint for each region.
+pub(crate) fn in_region(builder: AmazonS3Builder, region: &str) -> AmazonS3Builder {
+    let moved = |endpoint: String| {
+        let start = endpoint.strip_suffix(".amazonaws.com")?;
+        let service = start.rfind("s3")?;
+        let old_region = start[service + "s3".len()..].trim_start_matches(['.', '-']);
+        let is_public = start[..service].ends_with(['/', '.'])
+            && !old_region.contains('.')
+            && !old_region.starts_with("accelerate");
+        is_public.then(|| format!("{}s3.{region}.amazonaws.com", &start[..service]))
+    };
+    match builder.get_config_value(&Key::S3Endpoint).and_then(moved) {
+        Some(endpoint) => builder.with_config(Key::S3Endpoint, endpoint).with_region(region),
+        None => builder.with_region(region),
+    }
 }
 
 /// The settings as one bucket sees them: `fs.s3a.bucket.NAME.key` wins over `fs.s3a.key`.
@@ -32,9 +58,68 @@ struct Lookup<'a> {
 
 impl Lookup<'_> {
     fn text(&self, key: &str) -> Option<String> {
-        let own = self.settings.reveal(&format!("fs.s3a.bucket.{}.{key}", self.bucket));
-        let value = own.or_else(|| self.settings.reveal(&format!("fs.s3a.{key}")));
-        value.filter(|value| !value.is_empty()).map(str::to_owned)
+        self.text_of_any(&[key])
+    }
+
+    /// The value of a setting that has several names. The bucket's own wins under any of them.
+    fn text_of_any(&self, keys: &[&str]) -> Option<String> {
+        let own = keys.iter().map(|key| format!("fs.s3a.bucket.{}.{key}", self.bucket));
+        let common = keys.iter().map(|key| format!("fs.s3a.{key}"));
+        let value = own.chain(common).find_map(|name| self.settings.reveal(&name));
+        value.map(str::trim).filter(|value| !value.is_empty()).map(str::to_owned)
+    }
+
+    fn throttle(&self) -> io::Result<Throttle> {
+        let retries = self.parsed("retry.throttle.limit", "a whole number", |value| value.parse().ok())?;
+        let interval = self.parsed("retry.throttle.interval", "a time such as 500ms", |value| {
+            parse_duration(value, Duration::from_millis(1))
+        })?;
+        Ok(Throttle {
+            retries: retries.unwrap_or(20),
+            interval: interval.unwrap_or(Duration::from_millis(500)),
+        })
+    }
+
+    /// Nothing that Hadoop would encrypt may be written in the clear, or under another key.
+    fn encryption(&self, mut builder: AmazonS3Builder) -> io::Result<AmazonS3Builder> {
+        if self.text("encryption.context").is_some() {
+            return Err(invalid("Skep does not support fs.s3a.encryption.context"));
+        }
+        let method_key = encryption_key("aws_server_side_encryption");
+        if let Some(algorithm) =
+            self.text_of_any(&["encryption.algorithm", "server-side-encryption-algorithm"])
+        {
+            let method = match algorithm.to_uppercase().as_str() {
+                "AES256" => "AES256",
+                "SSE-KMS" => "aws:kms",
+                "DSSE-KMS" => "aws:kms:dsse",
+                "SSE-C" => "sse-c",
+                "CSE-KMS" | "CSE-CUSTOM" => {
+                    return Err(invalid(format!(
+                        "fs.s3a.encryption.algorithm={algorithm} is client-side encryption, which Skep does not support"
+                    )));
+                }
+                _ => {
+                    return Err(invalid(
+                        "fs.s3a.encryption.algorithm must be AES256, SSE-KMS, DSSE-KMS or SSE-C",
+                    ));
+                }
+            };
+            builder = builder.with_config(method_key, method);
+        }
+        let key = self.text_of_any(&["encryption.key", "server-side-encryption.key"]);
+        match (builder.get_config_value(&method_key).as_deref(), key) {
+            (Some("aws:kms"), Some(key)) => Ok(builder.with_sse_kms_encryption(key)),
+            (Some("aws:kms:dsse"), Some(key)) => Ok(builder.with_dsse_kms_encryption(key)),
+            (Some("sse-c"), Some(key)) => Ok(builder.with_ssec_encryption(key)),
+            (_, Some(_)) => Err(invalid(
+                "fs.s3a.encryption.key needs fs.s3a.encryption.algorithm SSE-KMS, DSSE-KMS or SSE-C",
+            )),
+            (Some("sse-c"), None) if builder.get_config_value(&encryption_key(CUSTOMER_KEY)).is_none() => {
+                Err(invalid("SSE-C needs its key in fs.s3a.encryption.key"))
+            }
+            (_, None) => Ok(builder),
+        }
     }
 
     fn parsed<T>(
@@ -85,18 +170,6 @@ impl S3Settings {
             return Err(invalid(format!("'{bucket}' is not the name of a bucket")));
         }
         let lookup = Lookup { bucket, settings };
-        // Writing in the clear what Hadoop would encrypt must not pass unnoticed.
-        if ["encryption.algorithm", "server-side-encryption-algorithm"]
-            .iter()
-            .any(|key| lookup.text(key).is_some())
-            && builder
-                .get_config_value(&"aws_server_side_encryption".parse().map_err(io::Error::other)?)
-                .is_none()
-        {
-            return Err(invalid(
-                "fs.s3a.encryption.algorithm is not read; set AWS_SERVER_SIDE_ENCRYPTION too",
-            ));
-        }
         let retries = lookup.parsed("retry.limit", "a whole number", |value| value.parse().ok())?;
         let retry = RetryConfig {
             max_retries: retries.unwrap_or(7),
@@ -106,13 +179,14 @@ impl S3Settings {
         let part_size = lookup.parsed("multipart.size", "a size of 5M or more", |value| {
             parse_bytes(value).filter(|size| *size >= LEAST_PART)
         })?;
-        let mut builder = lookup.address(builder.with_bucket_name(bucket).with_retry(retry))?;
+        let builder = lookup.address(builder.with_bucket_name(bucket).with_retry(retry))?;
+        let mut builder = lookup.encryption(builder)?;
         if std::env::var_os("AWS_TIMEOUT").is_none() {
             builder = builder.with_config(Key::Client(ClientConfigKey::Timeout), "120s");
         }
 
-        let inherited =
-            [Key::AccessKeyId, Key::SecretAccessKey, Key::Token].map(|key| builder.get_config_value(&key));
+        let inherited = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token, encryption_key(CUSTOMER_KEY)]
+            .map(|key| builder.get_config_value(&key));
         let given = ["access.key", "secret.key", "session.token"].map(|key| lookup.text(key));
         let secrets =
             inherited.iter().chain(&given).flatten().filter(|text| !text.is_empty()).cloned().collect();
@@ -124,7 +198,7 @@ impl S3Settings {
             [None, None, None] => {}
             _ => return Err(invalid("fs.s3a.access.key and fs.s3a.secret.key must be set together")),
         }
-        Ok(Self { builder, part_size: part_size.unwrap_or(16 << 20), secrets })
+        Ok(Self { builder, part_size: part_size.unwrap_or(16 << 20), throttle: lookup.throttle()?, secrets })
     }
 }
 
@@ -158,13 +232,37 @@ mod tests {
     }
 
     #[test]
+    fn only_a_public_endpoint_of_aws_follows_the_region() {
+        for (given, expected) in [
+            ("https://s3.amazonaws.com", "https://s3.eu-north-1.amazonaws.com"),
+            ("https://s3-us-west-2.amazonaws.com", "https://s3.eu-north-1.amazonaws.com"),
+            ("https://s3.logs.s3.us-west-2.amazonaws.com", "https://s3.logs.s3.eu-north-1.amazonaws.com"),
+            ("https://s3-fips.us-west-2.amazonaws.com", "https://s3-fips.us-west-2.amazonaws.com"),
+            (
+                "https://bucket.v.s3.us-west-2.vpce.amazonaws.com",
+                "https://bucket.v.s3.us-west-2.vpce.amazonaws.com",
+            ),
+            ("https://s3.store.example", "https://s3.store.example"),
+        ] {
+            let builder = in_region(configure(&[("endpoint", given)]).unwrap().builder, "eu-north-1");
+            assert_eq!(builder.get_config_value(&Key::S3Endpoint).unwrap(), expected);
+            assert_eq!(builder.get_config_value(&Key::Region).unwrap(), "eu-north-1");
+        }
+    }
+
+    #[test]
     fn bad_settings_are_named() {
         for (key, value, words) in [
             ("secret.key", "hunter2", "set together"),
             ("multipart.size", "1M", "5M or more"),
             ("path.style.access", "maybe", "true or false"),
             ("endpoint", "ftp://store.example", "endpoint"),
-            ("encryption.algorithm", "SSE-KMS", "AWS_SERVER_SIDE_ENCRYPTION"),
+            ("encryption.algorithm", "CSE-KMS", "client-side"),
+            ("server-side-encryption-algorithm", "CSE-CUSTOM", "client-side"),
+            ("encryption.algorithm", "rot13", "must be AES256"),
+            ("encryption.algorithm", "SSE-C", "needs its key"),
+            ("encryption.key", "alias/sales", "needs fs.s3a.encryption.algorithm"),
+            ("retry.throttle.interval", "soon", "a time"),
         ] {
             let message = configure(&[(key, value)]).err().unwrap().to_string();
             assert!(message.contains(words), "{message}");

@@ -184,6 +184,11 @@ impl Settings {
         Ok(warnings)
     }
 
+    /// What the site file at `path` gives for `key`. Its other settings are not judged.
+    pub fn site_value(path: &Path, key: &str) -> Result<Option<String>, SettingsError> {
+        Ok(site::read(path)?.into_iter().rfind(|(own, _)| own.trim() == key).map(|(_, value)| value))
+    }
+
     /// Marks the secrets so far as not the user's own, so that no statement can [use](Self::for_statement) them.
     pub fn seal_secrets(&mut self) {
         Arc::make_mut(&mut self.secrets).values_mut().for_each(|secret| secret.is_sealed = true);
