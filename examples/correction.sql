@@ -37,4 +37,5 @@ WHERE day = '2024-03-02';
 COMMIT;
 
 SELECT * FROM daily_total ORDER BY day;
+SHOW HISTORY payment;
 SELECT _version, _change, id, amount FROM table_changes('payment', 0) ORDER BY _version, id, _change;

@@ -23,7 +23,6 @@ DELETE FROM emp;
 ROLLBACK;
 
 SELECT id, name, salary, ROW__ID FROM emp ORDER BY id;
-SHOW HISTORY emp;
 dfs -ls tour.db/emp;
 
 -- A major compaction rewrites the deltas as one base. The rows and their ids stay the same.

@@ -79,6 +79,12 @@ pub enum Command {
         #[arg(long)]
         write_outside: bool,
     },
+    /// Tell a PostgreSQL metastore that its warehouse is now at -w
+    Relocate {
+        /// Do so even if tables' files are missing there
+        #[arg(long)]
+        force: bool,
+    },
     /// Stream JSON or CSV records from standard input into a table
     Ingest(crate::ingest::Ingest),
     /// Serve Hive's clients, the metastore protocol and a status page, and run the compactor

@@ -13,7 +13,9 @@ pub fn check(common: &Common, table: Option<&str>) -> Result<()> {
     let mut damaged = false;
     common.open_existing()?.check(table.map(skep_core::TableName::parse).as_ref(), |name, checked| {
         checked.faults.iter().for_each(|fault| messages::fail(format_args!("{name}: {fault}")));
-        if checked.faults.is_empty() {
+        if let Some(reason) = &checked.skipped {
+            messages::say(format_args!("{name}: skipped; {reason}"));
+        } else if checked.faults.is_empty() {
             messages::say(format_args!(
                 "{name}: ok; {} rows read, {} checksums verified",
                 checked.rows, checked.files

@@ -41,6 +41,9 @@ pub enum Failure {
     /// Its causes have been printed.
     #[error("some of the work failed")]
     Reported,
+    /// As `Reported`, where one of the causes leaves it open whether a change was made.
+    #[error("the outcome of some of the work is unknown")]
+    ReportedUnknown,
 }
 
 impl From<skep_sql::Error> for Failure {
@@ -50,14 +53,28 @@ impl From<skep_sql::Error> for Failure {
 }
 
 impl Failure {
+    /// Whether running the command again could make a change twice.
+    pub fn is_outcome_unknown(&self) -> bool {
+        match self {
+            Self::Sql(error) => error.kind() == skep_sql::ErrorKind::OutcomeUnknown,
+            other => matches!(other, Self::ReportedUnknown),
+        }
+    }
+
     /// Prints it, and gives the status to exit with.
     pub fn report(&self) -> ExitCode {
         match self {
             // As if killed by SIGPIPE: whoever was reading has seen enough.
             Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::from(141),
-            Self::Reported => {}
+            Self::Reported | Self::ReportedUnknown => {}
             _ => messages::fail(self),
         }
-        if crate::interrupt::has_come() { ExitCode::from(130) } else { ExitCode::FAILURE }
+        if self.is_outcome_unknown() {
+            ExitCode::from(3)
+        } else if crate::interrupt::has_come() {
+            ExitCode::from(130)
+        } else {
+            ExitCode::FAILURE
+        }
     }
 }

@@ -10,6 +10,7 @@ mod ingest;
 mod interrupt;
 mod messages;
 mod output;
+mod relocate;
 mod script;
 mod serve;
 mod shell;
@@ -36,6 +37,7 @@ fn run(Arguments { common, command }: Arguments) -> Result<()> {
         Command::Restore { dir, write_outside } => {
             care::restore(&common, &dir, if write_outside { Outside::Writable } else { Outside::ReadOnly })
         }
+        Command::Relocate { force } => relocate::run(&common, force),
         Command::Ingest(arguments) => ingest::run(&common, &arguments),
         Command::Serve(arguments) => serve::run(&common, &arguments),
         Command::Cluster(role) => cluster::run(&common, role),

@@ -19,16 +19,18 @@ pub struct Serve {
     /// The port for beeline, JDBC and Python clients; 0 for any, or off [default: 10000]
     #[arg(long, value_name = "PORT", value_parser = port)]
     hs2_port: Option<Choice>,
-    /// The port for other engines that use this metastore [default: 9083]
+    /// The port for other engines that use this metastore. With --password-file it is off, unless
+    /// --tls-client-ca or --insecure is given [default: 9083]
     #[arg(long, value_name = "PORT", value_parser = port)]
     metastore_port: Option<Choice>,
     /// The port of the status page and /metrics [default: 10002]
     #[arg(long, value_name = "PORT", value_parser = port)]
     web_port: Option<Choice>,
-    /// The address to listen on. Any but loopback needs authentication, or --insecure
+    /// The address to listen on. Any but loopback needs authentication and TLS, or --insecure
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = address)]
     bind: IpAddr,
-    /// The users of HiveServer2 and of the page, as `skep passwd` writes them
+    /// The users of HiveServer2 and of the page, as `skep passwd` writes them. Without it, only
+    /// the operating-system user that the server runs as is let in
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
     /// The server's certificate chain, in PEM. Every port then speaks only TLS
@@ -40,7 +42,7 @@ pub struct Serve {
     /// The authority whose client certificates open the metastore port, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_client_ca: Option<PathBuf>,
-    /// Let other machines in without authentication
+    /// Let anyone in on a port that has no authentication, and take passwords without TLS
     #[arg(long)]
     insecure: bool,
     /// A directory outside the warehouse that clients may read and write. May be repeated
@@ -129,8 +131,8 @@ pub fn run(common: &Common, arguments: &Serve) -> Result<()> {
     let (warehouse, (stop, stopped)) = (common.open(common.settings()?)?, channel());
     interrupt::on_signal(move || stop.send(()).unwrap_or_default())?;
     let (server, tls) = (Server::start(&warehouse, arguments.config(common))?, arguments.tls_cert.is_some());
-    if arguments.password_file.is_some() && !tls && !arguments.bind.is_loopback() {
-        messages::warn("passwords and rows cross the network in the clear; give --tls-cert and --tls-key");
+    if arguments.insecure && arguments.password_file.is_some() && !tls && !arguments.bind.is_loopback() {
+        messages::warn("under --insecure, passwords and rows cross the network in the clear");
     }
     for (protocol, address) in server.addresses() {
         messages::say(match protocol {

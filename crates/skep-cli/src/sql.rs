@@ -71,20 +71,34 @@ pub fn statement(session: &mut Session, sql: &str, start: Position, format: Form
 }
 
 fn run_script(session: &mut Session, mut script: Script, format: Format, force: bool) -> Result<()> {
-    let mut failed = false;
-    while let Some((sql, start)) = script.next_statement()? {
-        if interrupt::has_come() {
-            return Err(Failure::Interrupted);
-        }
-        match statement(session, &sql, start, format) {
-            Err(Failure::Sql(error)) if force => {
-                messages::fail(error);
-                failed = true;
+    let mut outcome = Ok(());
+    let mut run_all = || {
+        while let Some((sql, start)) = script.next_statement()? {
+            if interrupt::has_come() {
+                return Err(Failure::Interrupted);
             }
-            other => _ = other?,
+            match statement(session, &sql, start, format) {
+                Err(failure @ Failure::Sql(_)) if force => {
+                    messages::fail(&failure);
+                    if failure.is_outcome_unknown() {
+                        outcome = Err(Failure::ReportedUnknown);
+                    } else if outcome.is_ok() {
+                        outcome = Err(Failure::Reported);
+                    }
+                }
+                other => _ = other?,
+            }
         }
+        Ok(())
+    };
+    match (run_all(), outcome) {
+        // No later failure may hide it from the exit status.
+        (Err(later), Err(Failure::ReportedUnknown)) => {
+            messages::fail(later);
+            Err(Failure::ReportedUnknown)
+        }
+        (ended, outcome) => ended.and(outcome),
     }
-    if failed { Err(Failure::Reported) } else { Ok(()) }
 }
 
 pub fn run(common: &Common, arguments: &Sql) -> Result<()> {

@@ -5,7 +5,7 @@
 //! ended or has been silent past its timeout.
 
 use std::fmt::Debug;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use skep_core::{CommitSeq, Millis, TableName, TxnId, WriteId};
@@ -30,6 +30,15 @@ pub trait Catalog {
     fn tables(&self, database: &str) -> Result<Vec<Table>>;
     /// The table or view called `name`.
     fn table(&self, name: &TableName) -> Result<Option<Table>>;
+    /// The directory of managed tables, if this metastore chooses that itself.
+    fn chosen_warehouse(&self) -> Result<Option<PathBuf>> {
+        Ok(None)
+    }
+    /// Where a new `table` would go, if this metastore chooses that itself. The table is then created with an
+    /// empty location, and the metastore makes its directory.
+    fn chosen_location(&self, _table: &Table) -> Result<Option<PathBuf>> {
+        Ok(None)
+    }
     /// The table with this id.
     fn table_by_id(&self, id: TableId) -> Result<Option<Table>>;
     /// A table's partitions by name; for an unpartitioned table, the one called `""`.

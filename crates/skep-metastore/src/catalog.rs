@@ -30,6 +30,8 @@ pub mod properties {
     pub const READ_ONLY: &str = "skep.read.only";
     /// `true` makes `DROP` remove the files of an external or adopted table.
     pub const PURGE: &str = "external.table.purge";
+    /// Set by Hive 4 on a plain managed table that it has made external.
+    pub const TRANSLATED_TO_EXTERNAL: &str = "TRANSLATED_TO_EXTERNAL";
 }
 
 /// A table's identity, kept through renames and never reused.
@@ -294,6 +296,11 @@ impl Table {
     /// Whether it is a view.
     pub fn is_view(&self) -> bool {
         matches!(self.kind, TableKind::View { .. })
+    }
+
+    /// Whether it was created without `EXTERNAL`. Hive 4 stores such a table as external unless it is transactional.
+    pub fn is_declared_managed(&self) -> bool {
+        self.kind == TableKind::Managed || self.properties.is_true(properties::TRANSLATED_TO_EXTERNAL)
     }
 
     /// Whether dropping it removes its files.

@@ -70,6 +70,8 @@ pub enum Error {
 
     #[error("the metastore has schema version {found}, but this Skep knows only up to {known}; upgrade Skep")]
     NewerSchema { found: usize, known: usize },
+    #[error("another machine is using {}; the embedded metastore serves one at a time, so share a PostgreSQL one", .0.display())]
+    InUseElsewhere(PathBuf),
     #[error("the metastore holds a damaged record: {0}")]
     DamagedRecord(#[from] serde_json::Error),
     #[error("the metastore holds a value that is not {expected}")]
@@ -82,7 +84,9 @@ pub enum Error {
     Postgres(#[from] tokio_postgres::Error),
     #[error("PostgreSQL metastore: cannot set up TLS: {0}")]
     Tls(#[from] rustls::Error),
-    #[error("cannot read certificates from {}: {source}", path.display())]
+    #[error("PostgreSQL metastore: {0}")]
+    PostgresOption(String),
+    #[error("cannot read certificates or a key from {}: {source}", path.display())]
     Certificates { path: PathBuf, source: rustls::pki_types::pem::Error },
     #[error("Hive's metastore: {0}")]
     Hive(#[from] skep_thrift::Fault),
@@ -92,6 +96,8 @@ pub enum Error {
     NotEmbedded(&'static str),
     #[error("{0} needs Skep's own metastore")]
     NotOnHive(&'static str),
+    #[error("Hive 3 cannot store ' or \\ in the compaction property {0}")]
+    Hive3Quotes(String),
     #[error("Hive's metastore is named as thrift://host:port, with commas between several")]
     HiveAddress,
     #[error("hive.metastore.sasl.enabled=true needs {0}")]
@@ -105,6 +111,14 @@ fn with_cause(error: &dyn std::error::Error) -> String {
 }
 
 impl Error {
+    /// The cause alone, for a call that commits nothing whether or not it took effect.
+    pub(crate) fn without_doubt(self) -> Self {
+        match self {
+            Self::OutcomeUnknown(cause) => *cause,
+            other => other,
+        }
+    }
+
     /// Whether the same work may well succeed in a new transaction.
     pub fn is_retryable(&self) -> bool {
         matches!(

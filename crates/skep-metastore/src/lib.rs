@@ -41,5 +41,5 @@ pub use lock::{
     Blocker, Lock, LockId, LockInfo, LockMode, LockObject, LockRequest, LockScope, LockStatus, Purpose,
 };
 pub use remote::HiveMetastore;
-pub use sql::SqlMetastore;
+pub use sql::{Home, SqlMetastore};
 pub use txn::{Abort, NewTxn, TableView, TxnInfo, TxnKind, TxnState};

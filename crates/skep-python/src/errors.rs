@@ -31,6 +31,7 @@ impl From<skep::Error> for Failure {
             ErrorKind::Data => "DataError",
             ErrorKind::Constraint => "IntegrityError",
             ErrorKind::Conflict => "ConflictError",
+            ErrorKind::OutcomeUnknown => "OutcomeUnknownError",
             _ => "OperationalError",
         };
         Self { class, message: error.to_string() }

@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::{Error, Result, socket_owner};
 
 /// What one port speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,18 @@ impl fmt::Display for Protocol {
     }
 }
 
+/// Whom a port lets in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Admission {
+    /// The operating-system user that the server runs as.
+    OwnUser,
+    /// The users in the password file.
+    Password,
+    /// Whoever has a certificate from the client authority.
+    Certificate,
+    Anyone,
+}
+
 /// A port to listen on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Port {
@@ -72,11 +84,11 @@ pub struct Config {
     pub bind: IpAddr,
     /// The ports.
     pub ports: Vec<Port>,
-    /// The users of HiveServer2 and of the page. With none, anyone may come in under any name.
+    /// The users of HiveServer2 and of the page. With none, only the server's own user may come in.
     pub password_file: Option<PathBuf>,
     /// With these, every port speaks only TLS.
     pub tls: Option<TlsFiles>,
-    /// Whether a port that asks for no proof may face other machines.
+    /// Whether a port that asks for no proof lets anyone in, and passwords may cross a network in the clear.
     pub insecure: bool,
     /// The directories outside the warehouse that clients may use.
     pub allowed_dirs: Vec<PathBuf>,
@@ -103,16 +115,46 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Fails if a port would face other machines without asking who they are.
+    pub(crate) fn admission(&self, protocol: Protocol) -> Admission {
+        let has_authority = self.tls.as_ref().is_some_and(|tls| tls.client_authority.is_some());
+        match protocol {
+            Protocol::Metastore if has_authority => Admission::Certificate,
+            Protocol::HiveServer2 | Protocol::Web if self.password_file.is_some() => Admission::Password,
+            _ if self.insecure => Admission::Anyone,
+            _ => Admission::OwnUser,
+        }
+    }
+
+    /// Turns off the metastore port if it would be a way around the password file. Its protocol has no login.
+    pub(crate) fn close_unguarded_ports(&mut self) {
+        if self.password_file.is_none() || self.admission(Protocol::Metastore) != Admission::OwnUser {
+            return;
+        }
+        for port in self.ports.extract_if(.., |port| port.protocol == Protocol::Metastore) {
+            if !port.optional {
+                tracing::warn!(
+                    "the metastore port is off, since it cannot ask for a password; give --tls-client-ca or --insecure"
+                );
+            }
+        }
+    }
+
+    /// Fails if a port could not tell who its clients are, or would take passwords from a network in the clear.
     pub(crate) fn require_protection(&self) -> Result<()> {
-        let certified = self.tls.as_ref().is_some_and(|tls| tls.client_authority.is_some());
+        let faces_network = !self.bind.to_canonical().is_loopback();
         for &Port { protocol, .. } in &self.ports {
-            let (protected, needs) = match protocol {
-                Protocol::Metastore => (certified, "--tls-client-ca"),
-                _ => (self.password_file.is_some(), "--password-file"),
-            };
-            if !(protected || self.insecure || self.bind.is_loopback()) {
-                return Err(Error::Unprotected { protocol, address: self.bind, needs });
+            let needs = if protocol == Protocol::Metastore { "--tls-client-ca" } else { "--password-file" };
+            match self.admission(protocol) {
+                Admission::OwnUser if faces_network => {
+                    return Err(Error::Unprotected { protocol, address: self.bind, needs });
+                }
+                Admission::OwnUser if !Path::new(socket_owner::TABLE).exists() => {
+                    return Err(Error::NoSocketOwners { protocol, needs });
+                }
+                Admission::Password if faces_network && self.tls.is_none() && !self.insecure => {
+                    return Err(Error::PasswordsInTheClear { protocol, address: self.bind });
+                }
+                _ => {}
             }
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,6 +54,8 @@ pub(crate) struct Connection {
     buffer: Vec<u8>,
     taken: usize,
     pub peer: Option<Peer>,
+    pub client_address: SocketAddr,
+    pub server_address: SocketAddr,
 }
 
 /// Tells, while a call is being answered, whether its client has left.
@@ -81,11 +84,14 @@ impl Connection {
     ) -> io::Result<Self> {
         let mut patience = Patience { runtime, closing, idle, login_by: Some(Instant::now() + LOGIN_TIME) };
         let peer = Some(Peer { socket: SockRef::from(&socket).try_clone()?, encrypted: tls.is_some() });
+        let client_address = socket.peer_addr()?;
+        let server_address = socket.local_addr()?;
         let stream: Box<dyn Stream> = match tls {
             Some(tls) => Box::new(patience.wait(tls.accept(socket))?),
             None => Box::new(socket),
         };
-        Ok(Self { stream, patience, buffer: Vec::with_capacity(BUFFER_BYTES), taken: 0, peer })
+        let buffer = Vec::with_capacity(BUFFER_BYTES);
+        Ok(Self { stream, patience, buffer, taken: 0, peer, client_address, server_address })
     }
 
     /// Lifts the deadline for logging in.

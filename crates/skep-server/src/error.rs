@@ -18,6 +18,17 @@ pub enum Error {
         protocol.flag()
     )]
     Unprotected { protocol: Protocol, address: IpAddr, needs: &'static str },
+    #[error(
+        "this system does not say which user a client is, so {protocol} would be open to all of them; \
+         give {needs}, or {} off, or --insecure",
+        protocol.flag()
+    )]
+    NoSocketOwners { protocol: Protocol, needs: &'static str },
+    #[error(
+        "passwords for {protocol} on {address} would cross the network in the clear; \
+         give --tls-cert and --tls-key, or --insecure"
+    )]
+    PasswordsInTheClear { protocol: Protocol, address: IpAddr },
     #[error("cannot listen for {protocol} on {address}: {source}")]
     Listen { protocol: Protocol, address: SocketAddr, source: io::Error },
     #[error("{}: {source}", path.display())]

@@ -16,6 +16,8 @@ mod metastore;
 mod metrics;
 mod passwords;
 mod server;
+mod socket_owner;
+mod stranger;
 mod tls;
 
 pub use config::{Config, Port, Protocol, TlsFiles};

@@ -8,9 +8,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
-use crate::Protocol;
+use crate::config::Admission;
 use crate::connection::Connection;
 use crate::server::Shared;
+use crate::{Protocol, socket_owner, stranger};
 
 /// Plans are dropped as recursively as they were built. Only the pages that are touched cost memory.
 pub(crate) const STACK_BYTES: usize = 64 << 20;
@@ -21,6 +22,20 @@ fn tune(socket: &TcpStream) -> std::io::Result<()> {
         TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
     SockRef::from(socket).set_tcp_keepalive(&probes)?;
     socket.set_nodelay(true)
+}
+
+/// Whether the port is only for the server's own user, and the client is not known to be that user.
+fn is_stranger(shared: &Shared, protocol: Protocol, connection: &Connection) -> bool {
+    if shared.config.admission(protocol) != Admission::OwnUser {
+        return false;
+    }
+    match socket_owner::is_own_user(connection.client_address, connection.server_address) {
+        Ok(is_own_user) => !is_own_user,
+        Err(error) => {
+            tracing::warn!("{protocol} cannot tell which user a client is: {error}");
+            true
+        }
+    }
 }
 
 pub(crate) async fn accept(
@@ -52,6 +67,10 @@ pub(crate) async fn accept(
             open.inc();
             let idle = shared.config.idle_timeout;
             match tune(&socket).and_then(|()| Connection::open(socket, tls, runtime, closing.clone(), idle)) {
+                Ok(connection) if is_stranger(&shared, protocol, &connection) => {
+                    shared.metrics.refuse("user");
+                    stranger::turn_away(connection);
+                }
                 Ok(connection) => serve(connection),
                 Err(_) => shared.metrics.refuse("handshake"),
             }

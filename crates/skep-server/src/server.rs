@@ -24,6 +24,7 @@ pub(crate) struct Shared {
     pub config: Config,
     pub metrics: Metrics,
     pub sessions: Sessions,
+    pub acid_hosts: metastore::AcidHosts,
     passwords: Option<Passwords>,
     /// Whether the server takes no new work.
     pub draining: AtomicBool,
@@ -71,7 +72,8 @@ pub struct Server {
 
 impl Server {
     /// Opens the ports of `config` on `warehouse`.
-    pub fn start(warehouse: &Warehouse, config: Config) -> Result<Self> {
+    pub fn start(warehouse: &Warehouse, mut config: Config) -> Result<Self> {
+        config.close_unguarded_ports();
         config.require_protection()?;
         if config.ports.iter().any(|port| port.protocol == Protocol::Metastore) {
             warehouse
@@ -89,6 +91,7 @@ impl Server {
             warehouse: warehouse.on_engine(engine),
             metrics: Metrics::new(&mut registry),
             sessions: Sessions::default(),
+            acid_hosts: metastore::AcidHosts::default(),
             passwords: config.password_file.as_deref().map(Passwords::open).transpose()?,
             draining: AtomicBool::new(false),
             calls: AtomicUsize::new(0),

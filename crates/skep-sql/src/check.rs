@@ -18,6 +18,8 @@ pub struct Checked {
     pub rows: usize,
     /// What is wrong.
     pub faults: Vec<Error>,
+    /// Why it was not looked at: it is of a kind that only Hive can read, such as a materialized view.
+    pub skipped: Option<Error>,
 }
 
 impl Warehouse {
@@ -30,11 +32,15 @@ impl Warehouse {
         }
         for name in names {
             let mut checked = Checked::default();
-            match metastore.table(&name).map_err(Error::from) {
+            match metastore.table(&name) {
                 Ok(None) if only.is_none() => continue,
                 Ok(None) => return Err(Error::NoSuchTable { name, hint: String::new() }),
                 Ok(Some(table)) => self.check_table(&table, &mut checked),
-                Err(error) => Err(error),
+                Err(foreign @ skep_metastore::Error::Foreign { .. }) if only.is_none() => {
+                    checked.skipped = Some(foreign.into());
+                    Ok(())
+                }
+                Err(error) => Err(error.into()),
             }
             .unwrap_or_else(|fault| checked.faults.push(fault));
             report(&name, checked);

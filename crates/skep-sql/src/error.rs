@@ -75,7 +75,7 @@ pub enum Error {
     TransactionFailed,
     #[error("an earlier statement failed, so this transaction was rolled back and nothing was committed")]
     CommitOfFailed,
-    #[error("the rows since the stream's last commit were lost to an earlier error; roll it back to go on")]
+    #[error("the rows since the stream's last commit met an earlier error; roll it back to go on")]
     StreamFailed,
     #[error(transparent)]
     BadRecord(Box<crate::BadRecord>),
@@ -120,6 +120,8 @@ pub enum ErrorKind {
     Aborted,
     /// The statement was cancelled.
     Cancelled,
+    /// The change may have been made, or may yet be. Look before running it again.
+    OutcomeUnknown,
     /// Storage, the metastore or memory failed.
     System,
 }
@@ -206,6 +208,7 @@ fn txn_kind(error: &skep_txn::Error) -> ErrorKind {
     use metastore::Error::*;
     use skep_txn::Error::*;
     match error {
+        Metastore(OutcomeUnknown(_)) | Unfinished(_) => ErrorKind::OutcomeUnknown,
         _ if error.is_aborted() => ErrorKind::Aborted,
         _ if error.is_retryable() => ErrorKind::Conflict,
         LockTimeout { .. } | IntentTimeout(_) => ErrorKind::LockTimeout,
@@ -213,9 +216,7 @@ fn txn_kind(error: &skep_txn::Error) -> ErrorKind {
         FileMissing(_) | FileAltered(_) | StrayFile(_) | FileResized { .. } => ErrorKind::Data,
         Metastore(NoSuchDatabase(_) | NoSuchTable(_) | NoSuchPartition { .. }) => ErrorKind::NotFound,
         Metastore(DatabaseExists(_) | TableExists(_) | PartitionExists { .. }) => ErrorKind::AlreadyExists,
-        Metastore(
-            Sqlite { .. } | Postgres(_) | Hive(_) | OutcomeUnknown(_) | metastore::Error::Storage(_),
-        )
+        Metastore(Sqlite { .. } | Postgres(_) | Hive(_) | metastore::Error::Storage(_))
         | skep_txn::Error::Storage(_)
         | Files(skep_acid::Error::Storage(_))
         | ZooKeeper { .. } => ErrorKind::System,

@@ -37,6 +37,18 @@ impl Warehouse {
         ))
     }
 
+    /// Tells the PostgreSQL `metastore` that its warehouse is now in `root`, and opens it there.
+    pub fn relocate(
+        root: &Path,
+        metastore: Option<&str>,
+        completeness: skep_txn::Completeness,
+        settings: Settings,
+    ) -> Result<Self> {
+        let engine =
+            Engine::relocate(Arc::new(Router::new(&settings)), root, metastore, completeness, &settings)?;
+        Ok(Self::new(engine, settings))
+    }
+
     /// The warehouse of `engine`.
     pub fn new(engine: Engine, settings: Settings) -> Self {
         Self::assemble(engine, settings, None)

@@ -19,7 +19,7 @@ pub mod sasl;
 mod transport;
 
 pub use error::{Error, Result};
-pub use service::{Answer, Channel, Client, Fault, FaultKind};
+pub use service::{Answer, Channel, Client, Fault, FaultKind, refuse_call};
 pub use transport::{Buffered, Seal, Transport};
 pub use wire::{Binary, Ignored};
 

@@ -75,6 +75,13 @@ pub fn accept<S: Read + Write>(stream: &mut S, check: impl FnOnce(&str, &str) ->
     outcome
 }
 
+/// A server's side, for a client that is refused for `reason` whatever it sends.
+pub fn refuse<S: Read + Write>(stream: &mut S, reason: &str) -> Result<()> {
+    receive(stream, &[START])?;
+    receive(stream, &[OK, COMPLETE])?;
+    send(stream, BAD, reason.as_bytes())
+}
+
 /// A client's side.
 pub fn log_in<S: Read + Write>(stream: &mut S, user: &str, password: &str) -> Result<()> {
     send(stream, START, b"PLAIN")?;

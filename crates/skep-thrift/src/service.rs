@@ -124,6 +124,14 @@ pub(crate) fn answer(
     outcome
 }
 
+/// Reads one call of either service from `request`, and adds to `reply` that it is refused for `reason`.
+pub fn refuse_call(request: &mut dyn Read, reply: &mut Vec<u8>, reason: &str) -> Result<()> {
+    answer(request, reply, |input, call| {
+        input.fields(|_, _, _| Ok(false))?;
+        call.refuse(INTERNAL_ERROR, reason.to_owned())
+    })
+}
+
 /// A way to a server.
 pub trait Channel {
     /// Sends `request`, a call of `method`, and has `read` take the reply.

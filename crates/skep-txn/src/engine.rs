@@ -10,6 +10,7 @@ use skep_metastore::{
 };
 
 use crate::heartbeat::Heartbeats;
+use crate::home::{Candidate, Completeness};
 use crate::{Error, Result, Session, Transaction, zookeeper};
 
 /// A warehouse, its storage, its metastore and a clock. Cheap to clone.
@@ -34,9 +35,13 @@ fn resolve(path: &Path) -> Result<PathBuf> {
     Ok(if is_remote(&path) { path } else { real_path(&path) })
 }
 
+fn is_postgres(url: &str) -> bool {
+    url.starts_with("postgres://") || url.starts_with("postgresql://")
+}
+
 impl Engine {
     /// Opens the warehouse in a local directory, creating it if need be. `metastore` is a PostgreSQL
-    /// or Thrift URL, or `None` for the embedded one.
+    /// or Thrift URL, or `None` for the embedded one. Fails if the directory is not that metastore's warehouse.
     pub fn open(root: &Path, metastore: Option<&str>) -> Result<Self> {
         Self::open_on(Arc::new(LocalStorage), root, metastore, &Settings::default())
     }
@@ -48,12 +53,19 @@ impl Engine {
         metastore: Option<&str>,
         settings: &Settings,
     ) -> Result<Self> {
-        let (root, clock) = (resolve(root)?, Arc::new(SystemClock));
+        let root = resolve(root)?;
+        let clock = Arc::new(SystemClock);
+        let candidate = Candidate { storage: &*storage, root: &root };
         let metastore: Arc<dyn Metastore> = match metastore {
             None if is_remote(&root) => return Err(Error::RemoteEmbedded(root)),
-            None => Arc::new(SqlMetastore::open_embedded(&root, clock.clone())?),
-            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
-                Arc::new(SqlMetastore::open_postgres(url, None)?)
+            None => {
+                candidate.require_fit_for_embedded()?;
+                Arc::new(SqlMetastore::open_embedded(&root, clock.clone())?)
+            }
+            Some(url) if is_postgres(url) => {
+                let store = SqlMetastore::open_postgres(url, None)?;
+                candidate.require_home_of(&store)?;
+                Arc::new(store)
             }
             Some(url) if url.starts_with("thrift://") => {
                 Arc::new(HiveMetastore::open(url, &Self::local_user(), settings, &root, clock.clone())?)
@@ -61,6 +73,21 @@ impl Engine {
             Some(_) => return Err(Error::UnknownMetastore),
         };
         Self::new(&root, storage, metastore, clock)
+    }
+
+    /// Tells the PostgreSQL `metastore` that its warehouse is now at `root`, and opens it there. No file is moved.
+    pub fn relocate(
+        storage: Arc<dyn Storage>,
+        root: &Path,
+        metastore: Option<&str>,
+        completeness: Completeness,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let url = metastore.filter(|url| is_postgres(url)).ok_or(Error::NothingToRelocate)?;
+        let store = Arc::new(SqlMetastore::open_postgres(url, None)?);
+        let engine = Self::new(root, storage, store.clone(), Arc::new(SystemClock))?;
+        engine.become_home(&store, completeness, settings)?;
+        Ok(engine)
     }
 
     /// Puts an engine together from its parts.
@@ -99,6 +126,11 @@ impl Engine {
     /// The warehouse's directory, as an absolute path or a URL.
     pub fn root(&self) -> &Path {
         &self.0.root
+    }
+
+    /// The directory that holds managed tables by default. Beside Hive, that is Hive's warehouse.
+    pub fn tables_root(&self) -> Result<PathBuf> {
+        Ok(self.metastore().chosen_warehouse()?.unwrap_or_else(|| self.root().to_owned()))
     }
 
     /// Where tables' files are.

@@ -43,6 +43,32 @@ pub enum Error {
     UnknownMetastore,
     #[error("the embedded metastore cannot live on {}; give a postgres:// or thrift:// metastore, or keep the warehouse local and give tables a LOCATION there", .0.display())]
     RemoteEmbedded(PathBuf),
+    #[error(
+        "{} is not this metastore's warehouse, which is at {home}. Give that with -w or SKEP_WAREHOUSE. \
+         If the warehouse has moved, or is mounted under another path here, run `skep relocate`",
+        given.display()
+    )]
+    WrongWarehouse { given: PathBuf, home: String },
+    #[error(
+        "{} lacks the file {}, so it is not this metastore's warehouse, though it has that path. \
+         Mount the warehouse there, or if it is the warehouse, run `skep relocate`",
+        given.display(), marker.display()
+    )]
+    UnmarkedWarehouse { given: PathBuf, marker: PathBuf },
+    #[error(
+        "{} does not hold the files of this metastore's tables, such as {table}. Give their warehouse with -w or \
+         SKEP_WAREHOUSE. If the files are lost, run `skep relocate --force`",
+        given.display()
+    )]
+    WarehouseLacksTables { given: PathBuf, table: TableName },
+    #[error("{} is the warehouse of {owner}. Give that metastore, or choose another directory with -w", given.display())]
+    WarehouseOfAnother { given: PathBuf, owner: &'static str },
+    #[error(
+        "only a metastore in PostgreSQL records where its warehouse is; an embedded one moves with its directory"
+    )]
+    NothingToRelocate,
+    #[error("{0}; the warehouse was not relocated. Copy all of it first, or give --force")]
+    IncompleteWarehouse(Box<Error>),
     #[error("cannot move {} to {}, which is on another store", from.display(), to.display())]
     MoveBetweenStores { from: PathBuf, to: PathBuf },
 
@@ -78,6 +104,8 @@ pub enum Error {
     NotTransactional(TableName),
     #[error("table {0} is transactional, so files cannot be put straight into it")]
     NotPlain(TableName),
+    #[error("the change was begun and not confirmed, so it may or may not have been made: {0}")]
+    Unfinished(Box<Error>),
     #[error("a write to {0} was begun and never recorded")]
     UnrecordedWrite(TableName),
 

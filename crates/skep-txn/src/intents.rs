@@ -39,7 +39,11 @@ impl Transaction {
             outcome => outcome?,
         };
         self.snapshot = Some(applied.seq);
-        applied.intent.map_or(Ok(()), |intent| self.carry_out(intent))?;
+        self.has_applied = true;
+        if let Some(intent) = applied.intent {
+            // Whoever locks the object next finishes it, so a failure here does not take the change back.
+            self.carry_out(intent).map_err(|cause| Error::Unfinished(Box::new(cause)))?;
+        }
         self.staging = staging;
         Ok(applied.table)
     }

@@ -31,6 +31,8 @@ pub struct Transaction {
     pub(crate) staging: Vec<PathBuf>,
     /// Whether it has recorded an intent that only its failure would carry out.
     pub(crate) has_undo: bool,
+    /// Whether it has made a change that no rollback undoes: DDL, or a write to a plain table.
+    pub(crate) has_applied: bool,
     ended: bool,
 }
 
@@ -64,6 +66,7 @@ impl Transaction {
             writes: BTreeMap::new(),
             staging: Vec::new(),
             has_undo: false,
+            has_applied: false,
             ended: false,
         })
     }
@@ -170,9 +173,13 @@ impl Transaction {
     }
 
     /// Commits, durably. On an error it has been rolled back, unless the error is
-    /// [`OutcomeUnknown`](metastore::Error::OutcomeUnknown), when its files are left for the cleaner to judge.
+    /// [`OutcomeUnknown`](metastore::Error::OutcomeUnknown), when its files are left for the cleaner to judge, or
+    /// [`Unfinished`](Error::Unfinished).
     pub fn commit(self) -> Result<Committed> {
+        // A plain table that is created with its rows is still removed by a rollback.
+        let is_past_undoing = self.has_applied && !self.has_undo;
         self.finish(None)
+            .map_err(|error| if is_past_undoing { Error::Unfinished(Box::new(error)) } else { error })
     }
 
     /// Commits as the worker of a compaction, which fails if the job is no longer this transaction's.

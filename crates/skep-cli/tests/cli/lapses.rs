@@ -92,6 +92,7 @@ fn idle_transaction_is_aborted_although_its_process_is_alive() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn holder_and_waiter_survive_a_postgres_restart() {
+    let _server = crate::POSTGRES.write();
     let restart = backend::required("SKEP_TEST_POSTGRES_RESTART");
     let warehouse = Warehouse::with_two_rows();
     assert!(warehouse.backend.0.is_some(), "this test needs SKEP_TEST_POSTGRES to be set");

@@ -19,6 +19,7 @@ mod lapses;
 mod lock_table;
 mod locks;
 mod mistakes;
+mod relocation;
 mod serve;
 mod workloads;
 
@@ -37,6 +38,9 @@ const ACID: &str = "STORED AS ORC TBLPROPERTIES ('transactional'='true')";
 const DUMMY: &str = "hive.txn.manager=DummyTxnManager";
 const NO_COMPACTOR: [&str; 2] = ["hive.compactor.initiator.on=false", "hive.compactor.worker.threads=0"];
 const NONE: [&str; 0] = [];
+
+/// The tests that need PostgreSQL share this, and the one that restarts it holds it alone.
+static POSTGRES: std::sync::RwLock<()> = std::sync::RwLock::new(());
 
 fn size(quick: usize, full: usize) -> usize {
     if std::env::var_os("SKEP_TEST_FULL").is_some() { full } else { quick }

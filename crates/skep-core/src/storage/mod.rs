@@ -188,5 +188,6 @@ pub trait Storage: Debug + Send + Sync {
 
 /// Whether Hive ignores an entry of this name: staging directories and marker files.
 pub fn is_hidden(name: &str) -> bool {
-    name.starts_with(['_', '.'])
+    // While Hive 4 writes a delta, it keeps its tasks' manifests beside it, in `-tmp.delta_…`.
+    name.starts_with(['_', '.']) || name.starts_with("-tmp.")
 }

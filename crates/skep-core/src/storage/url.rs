@@ -92,7 +92,9 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
     } else {
         return Ok(url.to_string().into());
     };
-    let shown = if has_login { format!("{}://…", url.scheme).into() } else { path.to_owned() };
+    // A metastore's URL that is given as a path may have its password among its options.
+    let may_hold_password = has_login || path.to_string_lossy().contains(['@', '?']);
+    let shown = if may_hold_password { format!("{}://…", url.scheme).into() } else { path.to_owned() };
     Err(StorageError::of("use", &shown)(io::Error::new(io::ErrorKind::InvalidInput, reason)))
 }
 

@@ -1,7 +1,7 @@
 //! Reading Hive's catalog.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use skep_core::{CommitSeq, TableName, TxnId};
 use skep_thrift::metastore::{self as wire, Service};
@@ -11,7 +11,24 @@ use crate::*;
 
 /// Hive withholds insert-only tables from a client that does not say that it knows them.
 fn capabilities() -> wire::Capabilities {
-    wire::Capabilities { values: vec![2] }
+    wire::Capabilities { values: vec![wire::ClientCapability::INSERT_ONLY_TABLES] }
+}
+
+/// What Skep can do, in the words of Hive 4's `MetastoreDefaultTransformer`. Without them it creates no transactional
+/// table, and shows only where a database keeps its external ones.
+pub(super) fn processor_capabilities() -> Option<Vec<String>> {
+    let names = [
+        "EXTREAD",
+        "EXTWRITE",
+        "HIVEBUCKET2",
+        "HIVEFULLACIDREAD",
+        "HIVEFULLACIDWRITE",
+        "HIVEMANAGEDINSERTREAD",
+        "HIVEMANAGEDINSERTWRITE",
+        "HIVEMANAGESTATS",
+        "HIVESQL",
+    ];
+    Some(names.map(String::from).into())
 }
 
 pub(super) const CODEC: &str = "orc.compress";
@@ -26,9 +43,26 @@ const BATCH: usize = 300;
 impl HiveMetastore {
     pub(super) fn raw_table(&self, name: &TableName) -> Result<Option<wire::Table>> {
         let TableName { database, table } = name.clone();
-        let answer =
-            self.client.get_table_req(wire::GetTable { database, table, capabilities: capabilities() });
-        Ok(found(answer)?.map(|answer| answer.table))
+        let request = wire::GetTable {
+            database,
+            table,
+            capabilities: capabilities(),
+            processor_capabilities: processor_capabilities(),
+        };
+        Ok(found(self.client.get_table_req(request))?.map(|answer| answer.table))
+    }
+
+    pub(super) fn raw_database(&self, name: &str) -> Result<Option<wire::Database>> {
+        let name = name.to_lowercase();
+        if !self.is_hive4 {
+            return found(self.client.get_database(name));
+        }
+        let request = wire::GetDatabase {
+            name,
+            catalog: hive::CATALOG.into(),
+            processor_capabilities: processor_capabilities(),
+        };
+        found(self.client.get_database_req(request))
     }
 
     /// Gives `table` an id that lasts until it is dropped, and a codec that its other readers have.
@@ -98,7 +132,7 @@ impl Catalog for HiveMetastore {
     }
 
     fn database(&self, name: &str) -> Result<Option<Database>> {
-        Ok(found(self.client.get_database(name.to_lowercase()))?.map(hive::database_from))
+        Ok(self.raw_database(name)?.map(hive::database_from))
     }
 
     /// The tables come without their constraints, and one that Skep cannot use comes with only its name.
@@ -106,8 +140,13 @@ impl Catalog for HiveMetastore {
         let database = self.database(database)?.ok_or_else(|| Error::NoSuchDatabase(database.into()))?.name;
         let mut tables = Vec::new();
         for names in self.client.get_all_tables(database.clone())?.chunks(BATCH) {
-            let (database, names) = (database.clone(), Some(names.to_vec()));
-            let request = wire::GetTables { database, names, capabilities: capabilities(), pattern: None };
+            let request = wire::GetTables {
+                database: database.clone(),
+                names: Some(names.to_vec()),
+                capabilities: capabilities(),
+                processor_capabilities: processor_capabilities(),
+                pattern: None,
+            };
             for raw in self.client.get_table_objects_by_name_req(request)?.tables {
                 let name = TableName::new(&raw.database, &raw.name);
                 let named = |_| Table {
@@ -126,6 +165,14 @@ impl Catalog for HiveMetastore {
         let mut table = self.registered(hive::table_from(raw)?);
         hive::add_constraints(&mut table, self.constraints(name.clone())?);
         Ok(Some(table))
+    }
+
+    fn chosen_warehouse(&self) -> Result<Option<PathBuf>> {
+        self.managed_warehouse().map(Some)
+    }
+
+    fn chosen_location(&self, table: &Table) -> Result<Option<PathBuf>> {
+        self.foresee_location(table).map(Some)
     }
 
     fn table_by_id(&self, id: TableId) -> Result<Option<Table>> {

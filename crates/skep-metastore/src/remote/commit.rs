@@ -22,10 +22,7 @@ impl HiveMetastore {
             self.add_partitions(&table, &write.new_partitions)?;
             let names: Vec<_> = write.partitions.keys().cloned().collect();
             // Nothing is committed yet, whatever becomes of this.
-            self.void_statistics(txn, &table, &names).map_err(|error| match error {
-                Error::OutcomeUnknown(cause) => *cause,
-                other => other,
-            })?;
+            self.void_statistics(txn, &table, &names).map_err(Error::without_doubt)?;
             for (operation, changes) in [(DataOperation::UPDATE, true), (DataOperation::INSERT, false)] {
                 let is_of_kind = |name: &&String| {
                     let own = &write.partitions[*name];

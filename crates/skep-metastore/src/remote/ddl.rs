@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use skep_core::{TableName, TxnId};
-use skep_thrift::Fault;
 use skep_thrift::metastore::{self as wire, Service};
+use skep_thrift::{Fault, FaultKind};
 
 use super::HiveMetastore;
-use super::catalog::{CODEC, HIVE3_CODEC, PARQUET_FOR_HIVE3};
+use super::catalog::{CODEC, HIVE3_CODEC, PARQUET_FOR_HIVE3, processor_capabilities};
 use crate::*;
 
 /// Hive answers `count(*)` and the like from a table's statistics for as long as it has this parameter.
 const ACCURATE: &str = "COLUMN_STATS_ACCURATE";
 
-/// A failed change, which may have been made if no answer came.
+/// A failed change, which may have been made if no answer came or the metastore broke down.
 fn of_change(fault: Fault) -> Error {
     match fault.kind {
-        skep_thrift::FaultKind::Lost => Error::OutcomeUnknown(Box::new(fault.into())),
+        FaultKind::Lost | FaultKind::Internal => Error::OutcomeUnknown(Box::new(fault.into())),
         _ => fault.into(),
     }
 }
@@ -31,6 +31,11 @@ impl HiveMetastore {
         skep_core::storage::locate(&self.root, location)
     }
 
+    /// The URL of a new object's `location`. Without one, Hive chooses.
+    fn given_url(&self, location: &Path) -> Option<String> {
+        (!location.as_os_str().is_empty()).then(|| hive::url_of(&self.absolute(location)))
+    }
+
     /// Makes one change, and takes out of `steps` what the metastore has done of them.
     pub(super) fn change_catalog(
         &self,
@@ -43,20 +48,18 @@ impl HiveMetastore {
         let given = std::mem::take(steps);
         match change {
             CatalogChange::CreateDatabase(database) => {
-                let mut raw = hive::database_to(database, &self.absolute(&database.location));
-                raw.managed_location = None;
-                if database.location == Path::new(&format!("{}.db", database.name)) {
-                    raw.location = None;
-                }
+                let raw = wire::Database {
+                    location: self.given_url(&database.location),
+                    managed_location: None,
+                    ..hive::database_to(database, &database.location)
+                };
                 client.create_database(raw).map_err(of_change)?;
-                let made = self.database(&database.name)?.map(|made| made.location);
-                steps
-                    .prunings
-                    .extend(Some(self.absolute(&database.location)).filter(|own| Some(own) != made.as_ref()));
             }
             CatalogChange::AlterDatabase(database) => {
                 let parameters = hive::database_to(database, &database.location).parameters;
-                let raw = wire::Database { parameters, ..client.get_database(database.name.clone())? };
+                let old = self.raw_database(&database.name)?;
+                let old = old.ok_or_else(|| Error::NoSuchDatabase(database.name.clone()))?;
+                let raw = wire::Database { parameters, ..old };
                 client.alter_database(database.name.clone(), raw).map_err(of_change)?;
             }
             CatalogChange::DropDatabase(name) => {
@@ -66,12 +69,12 @@ impl HiveMetastore {
                 return Err(Error::NotOnHive("making a transactional table of existing files"));
             }
             CatalogChange::CreateTable(table, partitions, None) => {
-                let made = self.create_table(table, steps)?;
+                let made = self.create_table(table)?;
                 return self.add_partitions(&made, partitions).map(|()| Some(made));
             }
             // Its creator's lock keeps readers away until the commit.
             CatalogChange::ReserveTable(table) => {
-                let made = self.create_table(table, steps)?;
+                let made = self.create_table(table)?;
                 return self.with_txn(txn, |open| open.created.push(made.name.clone())).map(|()| Some(made));
             }
             CatalogChange::AlterTable(table, None) => return self.alter_table(txn, table),
@@ -112,35 +115,38 @@ impl HiveMetastore {
         Ok(None)
     }
 
-    fn create_table(&self, table: &Table, steps: &mut FileSteps) -> Result<Table> {
-        let dir = self.absolute(&table.location);
-        let mut raw = wire::Table { id: None, write_id: None, ..hive::table_to(table, &dir) };
-        let database = self.database(&table.name.database)?.unwrap_or_default();
-        let is_default = dir == database.location.join(&table.name.table);
-        raw.storage.location.take_if(|_| is_default);
-        let all = hive::constraints_of(table);
-        let is_plain = all == wire::Constraints::default();
-        let wire::Constraints { primary, foreign, unique, not_null, defaults, checks } = all;
-        if is_plain {
-            self.client.create_table_with_environment_context(raw)
-        } else if self.is_hive4 {
-            self.client.create_table_req(wire::CreateTable {
-                table: raw,
-                primary,
-                foreign,
-                unique,
-                not_null,
-                defaults,
-                checks,
-            })
-        } else {
-            self.client
-                .create_table_with_constraints(raw, primary, foreign, unique, not_null, defaults, checks)
+    pub(super) fn create_request(&self, table: &Table) -> wire::CreateTable {
+        let mut raw = wire::Table { id: None, write_id: None, ..hive::table_to(table, &table.location) };
+        raw.storage.location = self.given_url(&table.location);
+        let wire::Constraints { primary, foreign, unique, not_null, defaults, checks } =
+            hive::constraints_of(table);
+        let processor_capabilities = processor_capabilities();
+        wire::CreateTable {
+            table: raw,
+            primary,
+            foreign,
+            unique,
+            not_null,
+            defaults,
+            checks,
+            processor_capabilities,
         }
-        .map_err(of_change)?;
-        let made = self.table(&table.name)?.ok_or_else(|| Error::NoSuchTable(table.name.clone()))?;
-        steps.prunings.extend((is_default && made.location != dir).then_some(dir));
-        Ok(made)
+    }
+
+    fn create_table(&self, table: &Table) -> Result<Table> {
+        let request = self.create_request(table);
+        let answer = if self.is_hive4 {
+            self.client.create_table_req(request)
+        } else if hive::constraints_of(table) == wire::Constraints::default() {
+            self.client.create_table_with_environment_context(request.table)
+        } else {
+            let wire::CreateTable { table, primary, foreign, unique, not_null, defaults, checks, .. } =
+                request;
+            self.client
+                .create_table_with_constraints(table, primary, foreign, unique, not_null, defaults, checks)
+        };
+        answer.map_err(of_change)?;
+        self.table(&table.name)?.ok_or_else(|| Error::NoSuchTable(table.name.clone()))
     }
 
     pub(super) fn drop_table(&self, name: TableName, delete_data: bool) -> Result<()> {
@@ -192,8 +198,16 @@ impl HiveMetastore {
         }
         let (write_id, write_ids) = self.write_state(txn, old)?;
         let table = wire::Table { write_id, ..raw };
-        let request =
-            wire::AlterTable { database, name, table, context, write_id, write_ids, ..Default::default() };
+        let request = wire::AlterTable {
+            database,
+            name,
+            table,
+            context,
+            write_id,
+            write_ids,
+            processor_capabilities: processor_capabilities(),
+            ..Default::default()
+        };
         self.client.alter_table_req(request).map(drop).map_err(of_change)
     }
 

@@ -9,6 +9,7 @@
 mod catalog;
 mod commit;
 mod ddl;
+mod locations;
 mod locks;
 mod login;
 mod pool;

@@ -37,7 +37,9 @@ impl Pool {
     pub fn new(uris: &str, login: Login) -> Result<Self> {
         let address = |uri: &str| {
             let address = uri.trim().strip_prefix("thrift://")?.trim_end_matches('/');
-            address.rsplit_once(':')?.1.parse::<u16>().ok().map(|_| address.to_owned())
+            let (host, port) = address.rsplit_once(':')?;
+            // An address is shown in errors, so it must not hold a password.
+            (!host.contains(['@', '?', '/', ';']) && port.parse::<u16>().is_ok()).then(|| address.to_owned())
         };
         let addresses = uris.split(',').map(address).collect::<Option<_>>().ok_or(Error::HiveAddress)?;
         Ok(Self { addresses, login, idle: Mutex::default() })

@@ -129,17 +129,19 @@ impl HiveMetastore {
 
 impl CompactionQueue for HiveMetastore {
     fn enqueue(&self, request: &JobRequest) -> Result<Job> {
+        let storable = |(key, value): (&str, &str)| {
+            if self.harmless(key) != key || self.harmless(value) != value {
+                return Err(Error::Hive3Quotes(key.to_owned()));
+            }
+            Ok((key.to_owned(), value.to_owned()))
+        };
         let TableName { database, table } = self.name_of(request.table)?;
         let queued = self.client.compact2(wire::Compact {
             database,
             table,
             partition: Some(request.partition.clone()).filter(|name| !name.is_empty()),
             kind: hive::compaction_type(request.kind),
-            properties: request
-                .properties
-                .iter()
-                .map(|(key, value)| (self.harmless(key), self.harmless(value)))
-                .collect(),
+            properties: request.properties.iter().map(storable).collect::<Result<_>>()?,
             initiator: Some(format!("{}-manual", request.initiator_host)),
             pool: pool_of(&request.pool),
             buckets: request

@@ -136,7 +136,7 @@ impl Extension for SqlMetastore {
     }
 
     fn allocate_batch(&self, txn: TxnId, table: TableId, count: u32) -> Result<WriteId> {
-        self.write_durably(|tx| tx.allocate_write_ids(txn, table, count))
+        self.write_durably(|tx| tx.allocate_write_ids(txn, table, count)).map_err(Error::without_doubt)
     }
 
     fn commit_in_batch(&self, txn: TxnId, commit: &BatchCommit) -> Result<CommitSeq> {

@@ -2,10 +2,11 @@
 
 use crate::{Error, Result};
 
-const STEPS: [&str; 3] = [
+const STEPS: [&str; 4] = [
     include_str!("migrations/0001_initial.sql"),
     include_str!("migrations/0002_guests.sql"),
     include_str!("migrations/0003_guest_commits.sql"),
+    include_str!("migrations/0004_home.sql"),
 ];
 
 /// The version that this build reads and writes.

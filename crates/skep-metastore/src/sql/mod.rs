@@ -9,10 +9,13 @@ mod ddl;
 mod driver;
 mod guests;
 mod history;
+mod home;
 mod locks;
+mod machines;
 mod migrations;
 mod owners;
 mod postgres;
+mod postgres_url;
 mod queue;
 mod sqlite;
 mod tls;
@@ -22,10 +25,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use driver::{Access, Backend, Tx};
+pub use home::Home;
 use owners::Owners;
 use skep_core::{Clock, CommitSeq, Millis};
 
-use crate::{Extension, Metastore, Result};
+use crate::{Error, Extension, Metastore, Result};
 
 /// Skep's own metastore. Any number of processes may open the same one, even while it is being created.
 #[derive(Debug)]
@@ -38,6 +42,11 @@ impl SqlMetastore {
     /// The name of the embedded metastore's directory within a warehouse.
     pub const DIRECTORY: &str = "_metastore";
 
+    /// Whether `warehouse` has an embedded metastore.
+    pub fn is_embedded_in(warehouse: &Path) -> bool {
+        warehouse.join(Self::DIRECTORY).join(sqlite::FILE).exists()
+    }
+
     /// Opens the SQLite metastore inside `warehouse`, creating both if need be.
     pub fn open_embedded(warehouse: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
         let dir = warehouse.join(Self::DIRECTORY);
@@ -48,8 +57,9 @@ impl SqlMetastore {
     /// Opens the metastore in the schema `skep` of the PostgreSQL database at `url`, creating the schema
     /// if need be. Time comes from the database, unless a test gives a `clock`.
     ///
-    /// The URL takes libpq's `sslmode` and `sslrootcert`. The server's certificate and name are checked
-    /// under `verify-ca` and `verify-full`, and whenever `sslrootcert` is given.
+    /// The URL takes libpq's `ssl…` options, and those that it lacks come from libpq's `PGSSL…` variables. The
+    /// server's certificate and name are checked under `verify-ca` and `verify-full`, and whenever `sslrootcert`
+    /// is given.
     pub fn open_postgres(url: &str, clock: Option<Arc<dyn Clock>>) -> Result<Self> {
         Ok(Self { backend: Box::new(postgres::Postgres::open(url, clock)?), owners: None })
     }
@@ -68,7 +78,7 @@ impl SqlMetastore {
     }
 
     fn write<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
-        self.transact(Access::Write, body)
+        self.transact(Access::Write, body).map_err(Error::without_doubt)
     }
 
     fn write_durably<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {

@@ -20,7 +20,7 @@ use tokio_postgres::{Client, Config, Row, SimpleQueryMessage, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::driver::{Access, Backend, Body, Connection, Value};
-use super::{migrations, tls};
+use super::{migrations, postgres_url};
 use crate::{Error, Result, background};
 
 /// How long a call keeps trying to reach a server that it had reached before.
@@ -47,8 +47,16 @@ impl fmt::Debug for Postgres {
     }
 }
 
-/// Whether the connection is gone or the server is restarting.
+/// Whether the server takes no writes, as a primary that has been demoted. Its address may come to name another.
+fn is_read_only(error: &Error) -> bool {
+    matches!(error, Error::Postgres(error) if error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION))
+}
+
+/// Whether the connection is gone, or the server is restarting or being replaced.
 fn is_transient(error: &Error) -> bool {
+    if is_read_only(error) {
+        return true;
+    }
     let Error::Postgres(error) = error else { return false };
     let session_ended = |state: &SqlState| {
         ["08", "57P"].iter().any(|class| state.code().starts_with(class))
@@ -61,8 +69,9 @@ fn is_transient(error: &Error) -> bool {
 
 impl Postgres {
     pub fn open(url: &str, clock: Option<Arc<dyn Clock>>) -> Result<Self> {
-        let (config, tls) = tls::configure(url)?;
-        let (tls, client_id) = (MakeRustlsConnect::new(tls), nonce().cast_signed());
+        let (config, tls) = postgres_url::configure(url, |name| std::env::var(name).ok())?;
+        let tls = MakeRustlsConnect::new(tls);
+        let client_id = nonce().cast_signed();
         let postgres = Self { config, tls, clock, client_id, state: Mutex::new((None, 0)) };
         let link = postgres.connect()?;
         link.migrate()?;
@@ -128,7 +137,11 @@ impl Backend for Postgres {
         loop {
             let result = slot.take().map_or_else(|| self.connect(), Ok).and_then(|mut link| {
                 let result = self.attempt(&mut link, serial, &mut in_doubt, body);
-                *slot = (result.is_ok() || link.script("ROLLBACK").is_ok()).then_some(link);
+                let is_usable = match &result {
+                    Ok(()) => true,
+                    Err(error) => !is_read_only(error) && link.script("ROLLBACK").is_ok(),
+                };
+                *slot = is_usable.then_some(link);
                 result
             });
             let Err(error) = result else { return Ok(()) };

@@ -19,12 +19,13 @@ use super::driver::{Access, Backend, Body, Connection, Value};
 use super::migrations;
 use crate::{Error, Result};
 
-const FILE: &str = "metastore.db";
+pub(super) const FILE: &str = "metastore.db";
 
 #[derive(Debug)]
 pub(super) struct Sqlite {
     link: Mutex<Link>,
     clock: Arc<dyn Clock>,
+    _turn: Option<std::fs::File>,
 }
 
 #[derive(Debug)]
@@ -47,6 +48,7 @@ impl Sqlite {
         if LocalStorage.status(&path)?.is_none() {
             LocalStorage.create_dir_durably(dir)?;
         }
+        let turn = super::machines::take_turn(dir)?;
         let connect = || {
             let mut connection = rusqlite::Connection::open(&path)?;
             connection.busy_handler(Some(wait_while_busy))?;
@@ -81,7 +83,7 @@ impl Sqlite {
             })?;
             LocalStorage.sync_dir(dir)?;
         }
-        Ok(Self { link: Mutex::new(link), clock })
+        Ok(Self { link: Mutex::new(link), clock, _turn: turn })
     }
 }
 

@@ -159,7 +159,7 @@ impl Transactions for SqlMetastore {
     }
 
     fn allocate_write_id(&self, txn: TxnId, table: TableId) -> Result<WriteId> {
-        self.write_durably(|tx| tx.allocate_write_ids(txn, table, 1))
+        self.write_durably(|tx| tx.allocate_write_ids(txn, table, 1)).map_err(Error::without_doubt)
     }
 
     fn commit(&self, txn: TxnId, commit: &Commit) -> Result<Option<CommitSeq>> {

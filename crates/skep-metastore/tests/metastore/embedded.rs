@@ -68,3 +68,15 @@ fn log_stays_short_over_many_short_processes() {
     let size = std::fs::metadata(dir.path().join("_metastore/metastore.db-wal")).unwrap().len();
     assert!(size < 1 << 21, "{size}");
 }
+
+#[test]
+fn two_machines_take_turns_and_never_share() {
+    let dir = TempDir::new().unwrap();
+    drop(embedded(dir.path()).unwrap());
+    let other_machine = std::fs::File::create(dir.path().join("_metastore/machines/another-boot")).unwrap();
+    other_machine.lock_shared().unwrap();
+    assert!(matches!(embedded(dir.path()), Err(Error::InUseElsewhere(_))));
+    other_machine.unlock().unwrap();
+    std::thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(|| embedded(dir.path()).unwrap())));
+    assert_eq!(std::fs::read_dir(dir.path().join("_metastore/machines")).unwrap().count(), 1);
+}

@@ -113,3 +113,26 @@ fn time_comes_from_the_database_and_a_newer_schema_is_refused() {
         Err(Error::NewerSchema { found: 999, .. })
     ));
 }
+
+/// A read-only session stands for a demoted primary: both answer a write with SQLSTATE 25006.
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_server_that_turns_read_only_is_left() {
+    let _server = SERVER.read();
+    let postgres = Postgres::create();
+    let store = &SqlMetastore::open_postgres(&postgres.url, None).unwrap();
+    // The session that makes the next change becomes read-only for good. A new one is not.
+    execute(
+        &postgres.url,
+        "CREATE FUNCTION skep.demote() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN SET default_transaction_read_only = on; RETURN NULL; END';
+         CREATE TRIGGER demote AFTER INSERT ON skep.txns EXECUTE FUNCTION skep.demote()",
+    );
+    let txn = open(store);
+    assert!(is_granted(ask(store, txn, "t", LockMode::ExclWrite)));
+    store.commit(txn, &Commit::default()).unwrap();
+
+    let standby = format!("{}&options=-cdefault_transaction_read_only%3Don", postgres.url);
+    let refusal = SqlMetastore::open_postgres(&standby, None).unwrap_err().to_string();
+    assert!(refusal.contains("does not allow writes"), "{refusal}");
+}

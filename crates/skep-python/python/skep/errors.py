@@ -32,6 +32,10 @@ class ConflictError(OperationalError):
     """The transaction lost to another one. Running it again may succeed."""
 
 
+class OutcomeUnknownError(DatabaseError):
+    """The change may have been made. It is no `OperationalError`, so that no loop that retries those repeats it."""
+
+
 class IntegrityError(DatabaseError):
     """A row breaks a constraint, or a `MERGE` matches a row twice."""
 

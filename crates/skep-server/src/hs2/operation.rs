@@ -12,7 +12,7 @@ use skep_values::{Tz, Value};
 
 use super::cursor::{Cursor, column};
 use super::session::Session;
-use super::status::{Failure, Result};
+use super::status::{Failure, OUTCOME_UNKNOWN, Result};
 use super::types;
 use crate::metrics::Metrics;
 
@@ -88,7 +88,8 @@ impl Operation {
         });
         let (mut progress, well) = (self.progress.lock(), outcome.is_ok());
         // A write that has committed stays so, and the client must hear that, however late it cancelled.
-        progress.stopping.take_if(|_| well);
+        let may_have_committed = outcome.as_ref().is_err_and(|failure| failure.sql_state == OUTCOME_UNKNOWN);
+        progress.stopping.take_if(|_| well || may_have_committed);
         progress.has_result.get_or_insert(well);
         progress.outcome = Some(outcome.map_err(|failure| progress.stopping.map_or(failure, stopped)));
         self.changed.notify_all();

@@ -3,6 +3,9 @@
 use skep_sql::ErrorKind;
 use skep_thrift::hs2::{Status, StatusCode};
 
+/// SQL's "transaction resolution unknown". Clients retry the class 40 by themselves, so `40003` will not do.
+pub(super) const OUTCOME_UNKNOWN: &str = "08007";
+
 #[derive(Clone, Debug)]
 pub(super) struct Failure {
     pub sql_state: &'static str,
@@ -37,6 +40,7 @@ impl From<skep_sql::Error> for Failure {
             ErrorKind::Conflict => "40001",
             ErrorKind::LockTimeout => "HYT00",
             ErrorKind::Aborted => "25000",
+            ErrorKind::OutcomeUnknown => OUTCOME_UNKNOWN,
             ErrorKind::Cancelled => "HY008",
             _ => "HY000",
         };

@@ -90,13 +90,9 @@ calls! {
     get_tables(db: String, pattern: String) -> Vec<String> = guest.table_names(&db, &pattern, &[])?;
     get_tables_by_type(db: String, pattern: String, kind: String) -> Vec<String> = guest.table_names(&db, &pattern, &[kind])?;
     get_table_meta(dbs: String, tables: String, kinds: Vec<String>) -> Vec<TableMeta> = guest.table_summaries(&dbs, &tables, &kinds)?;
-    get_table(db: String, t: String) -> Table = guest.shown_table(&guest.table(&db, &t)?);
-    get_table_req(r: GetTable) -> OneTable = OneTable { table: guest.shown_table(&guest.table(&r.database, &r.table)?) };
-    get_table_objects_by_name_req(r: GetTables) -> Tables = {
-        let is_named = |name: &str| r.names.as_ref().is_none_or(|names| names.iter().any(|own| own.eq_ignore_ascii_case(name)));
-        let all = guest.tables(&r.database, r.pattern.as_deref().unwrap_or_default(), &[])?;
-        Tables { tables: all.iter().filter(|t| is_named(&t.name.table)).map(|t| guest.shown_table(t)).collect() }
-    };
+    get_table(db: String, t: String) -> Table = guest.give_table(GetTable { database: db, table: t, ..Default::default() })?;
+    get_table_req(r: GetTable) -> OneTable = OneTable { table: guest.give_table(r)? };
+    get_table_objects_by_name_req(r: GetTables) -> Tables = Tables { tables: guest.give_tables(r)? };
     get_fields(db: String, t: String) -> Vec<FieldSchema> = schema(guest, &db, &t, false)?;
     get_fields_req(r: OfCatalogTable) -> Fields = Fields { fields: schema(guest, &r.database, &r.table, false)? };
     get_schema(db: String, t: String) -> Vec<FieldSchema> = schema(guest, &db, &t, true)?;
@@ -122,33 +118,33 @@ calls! {
     get_default_constraints(r: OfCatalogTable) -> Rules = Rules { rules: guest.constraints(&r.database, &r.table)?.defaults };
     get_check_constraints(r: OfCatalogTable) -> Rules = Rules { rules: guest.constraints(&r.database, &r.table)?.checks };
 
-    get_partition(db: String, t: String, values: Vec<String>) -> Partition = guest.partition(&db, &t, None, &values)?.shown().remove(0);
+    get_partition(db: String, t: String, values: Vec<String>) -> Partition = guest.partition(&db, &t, None, &values)?.shown()?.remove(0);
     get_partition_with_auth(db: String, t: String, values: Vec<String>) -> Partition =
-        guest.partition(&db, &t, None, &values)?.shown().remove(0);
-    get_partition_by_name(db: String, t: String, name: String) -> Partition = guest.partition(&db, &t, Some(name), &[])?.shown().remove(0);
+        guest.partition(&db, &t, None, &values)?.shown()?.remove(0);
+    get_partition_by_name(db: String, t: String, name: String) -> Partition = guest.partition(&db, &t, Some(name), &[])?.shown()?.remove(0);
     get_partition_req(r: GetPartitionsByValues) -> OnePartition =
-        OnePartition { partition: guest.partition(&r.database, &r.table, None, &r.values)?.shown().remove(0) };
-    get_partitions(db: String, t: String, n: Option<i16>) -> Vec<Partition> = guest.partitions(&db, &t, Choice::ALL)?.first(n).shown();
+        OnePartition { partition: guest.partition(&r.database, &r.table, None, &r.values)?.shown()?.remove(0) };
+    get_partitions(db: String, t: String, n: Option<i16>) -> Vec<Partition> = guest.partitions(&db, &t, Choice::ALL)?.first(n).shown()?;
     get_partitions_with_auth(db: String, t: String, n: Option<i16>) -> Vec<Partition> =
-        guest.partitions(&db, &t, Choice::ALL)?.first(n).shown();
+        guest.partitions(&db, &t, Choice::ALL)?.first(n).shown()?;
     get_partitions_req(r: GetPartitions) -> Partitions =
-        Partitions { partitions: guest.partitions(&r.database, &r.table, Choice::ALL)?.first(r.limit).shown() };
+        Partitions { partitions: guest.partitions(&r.database, &r.table, Choice::ALL)?.first(r.limit).shown()? };
     get_partitions_ps(db: String, t: String, values: Vec<String>, n: Option<i16>) -> Vec<Partition> =
-        guest.partitions(&db, &t, Choice::Values(values))?.first(n).shown();
+        guest.partitions(&db, &t, Choice::Values(values))?.first(n).shown()?;
     get_partitions_ps_with_auth(db: String, t: String, values: Vec<String>, n: Option<i16>) -> Vec<Partition> =
-        guest.partitions(&db, &t, Choice::Values(values))?.first(n).shown();
+        guest.partitions(&db, &t, Choice::Values(values))?.first(n).shown()?;
     get_partitions_ps_with_auth_req(r: GetPartitionsByValues) -> Partitions = {
         let choice = r.names.filter(|names| !names.is_empty()).map_or(Choice::Values(r.values), Choice::Names);
-        Partitions { partitions: guest.partitions(&r.database, &r.table, choice)?.first(r.limit).shown() }
+        Partitions { partitions: guest.partitions(&r.database, &r.table, choice)?.first(r.limit).shown()? }
     };
     get_partitions_by_names(db: String, t: String, names: Vec<String>) -> Vec<Partition> =
-        guest.partitions(&db, &t, Choice::Names(names))?.shown();
+        guest.partitions(&db, &t, Choice::Names(names))?.shown()?;
     get_partitions_by_names_req(r: GetPartitionsByNames) -> Partitions =
-        Partitions { partitions: guest.partitions(&r.database, &r.table, Choice::Names(r.names))?.shown() };
+        Partitions { partitions: guest.partitions(&r.database, &r.table, Choice::Names(r.names))?.shown()? };
     get_partitions_by_filter(db: String, t: String, filter: String, n: Option<i16>) -> Vec<Partition> =
-        guest.partitions(&db, &t, Choice::Filter(filter))?.first(n).shown();
+        guest.partitions(&db, &t, Choice::Filter(filter))?.first(n).shown()?;
     get_partitions_by_filter_req(r: GetPartitionsByFilter) -> Vec<Partition> =
-        guest.partitions(&r.database, &r.table, Choice::Filter(r.filter))?.first(r.limit).shown();
+        guest.partitions(&r.database, &r.table, Choice::Filter(r.filter))?.first(r.limit).shown()?;
     get_num_partitions_by_filter(db: String, t: String, filter: String) -> i32 =
         guest.partitions(&db, &t, Choice::Filter(filter))?.names().len() as i32;
     get_partition_names(db: String, t: String, n: Option<i16>) -> Vec<String> = guest.partitions(&db, &t, Choice::ALL)?.first(n).names();
@@ -158,9 +154,14 @@ calls! {
     get_partition_names_ps_req(r: GetPartitionsByValues) -> Names =
         Names { names: guest.partitions(&r.database, &r.table, Choice::Values(r.values))?.first(r.limit).names() };
     add_partition(partition: Partition) -> Partition = guest.add_all(vec![partition], false)?.pop().unwrap_or_default();
+    add_partition_with_environment_context(partition: Partition) -> Partition = guest.add_all(vec![partition], false)?.pop().unwrap_or_default();
+    // Any character is escaped in a directory's name.
+    partition_name_has_valid_characters(_: Vec<String>) -> bool = true;
     add_partitions(partitions: Vec<Partition>) -> i32 = guest.add_all(partitions, false)?.len() as i32;
     add_partitions_req(r: AddPartitions) -> Partitions = Partitions { partitions: guest.add_all(r.partitions, r.if_not_exists)? };
     alter_partition(db: String, t: String, partition: Partition) -> () = guest.change_all(&db, &t, vec![partition])?;
+    alter_partition_with_environment_context(db: String, t: String, partition: Partition) -> () = guest.change_all(&db, &t, vec![partition])?;
+    alter_partitions_with_environment_context(db: String, t: String, partitions: Vec<Partition>) -> () = guest.change_all(&db, &t, partitions)?;
     alter_partitions_req(r: AlterPartitions) -> Ignored = guest.change_all(&r.database, &r.table, r.partitions).map(|()| Ignored {})?;
     drop_partition(db: String, t: String, values: Vec<String>, delete: bool) -> bool =
         guest.partition(&db, &t, None, &values)?.remove(delete).map(|()| true)?;
@@ -176,7 +177,9 @@ calls! {
             guest.partition(&r.database, &r.table, Some(name.clone()), &[])?;
         }
         let chosen = guest.partitions(&r.database, &r.table, Choice::Names(names))?;
-        chosen.remove(r.delete_data).map(|()| Partitions { partitions: chosen.shown() })?
+        let partitions = chosen.shown()?;
+        chosen.remove(r.delete_data)?;
+        Partitions { partitions }
     };
 
     open_txns(r: OpenTxns) -> Ids = Ids { ids: guest.open(&r)? };

@@ -57,6 +57,7 @@ impl Guest<'_> {
 
     pub(super) fn remove_database(&self, name: &str, delete_data: bool, cascade: bool) -> Result<()> {
         for table in self.store().tables(bare(name))?.iter().filter(|_| cascade) {
+            self.require_capability(table)?;
             super::tables::require_deletion(table, delete_data)?;
         }
         self.define(|txn| txn.drop_database(bare(name), cascade))

@@ -1,9 +1,10 @@
 //! The metastore protocol, through which other engines use Skep's tables and locks.
 //!
-//! The server keeps nothing of a guest but its user's name. So a guest may reconnect between any two calls,
-//! or go on through another server of the same warehouse.
+//! The server keeps nothing of a guest but its user's name and its [capability]. So a guest may reconnect
+//! between any two calls, or go on through another server of the same warehouse.
 
 mod calls;
+mod capability;
 mod compactions;
 mod databases;
 mod fault;
@@ -13,8 +14,9 @@ mod partitions;
 mod tables;
 mod transactions;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::BufRead;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use skep_core::Settings;
@@ -22,6 +24,8 @@ use skep_metastore::{Extension, Metastore};
 use skep_thrift::Transport;
 use skep_txn::{Engine, Transaction};
 
+pub(crate) use self::capability::AcidHosts;
+use self::capability::Declared;
 use self::fault::Result;
 use crate::connection::{Connection, exchange};
 use crate::server::Shared;
@@ -30,6 +34,9 @@ use crate::server::Shared;
 struct Guest<'a> {
     shared: &'a Shared,
     user: RefCell<String>,
+    host: IpAddr,
+    /// What its last call for a table declared, if it has made one.
+    declared: Cell<Option<Declared>>,
 }
 
 impl Guest<'_> {
@@ -62,10 +69,11 @@ impl Guest<'_> {
 /// length cannot.
 pub(crate) fn serve(shared: &Arc<Shared>, mut connection: Connection) {
     connection.admit();
+    let host = connection.client_address.ip();
     let framed = connection.fill_buf().is_ok_and(|bytes| bytes.first().is_some_and(|first| *first < 0x80));
     let mut transport =
         if framed { Transport::framed_requests(connection) } else { Transport::plain(connection) };
-    let guest = Guest { shared, user: RefCell::new("anonymous".into()) };
+    let guest = Guest { shared, user: RefCell::new("anonymous".into()), host, declared: Cell::new(None) };
     while exchange(shared, &mut transport, |call, reply| skep_thrift::metastore::answer(&guest, call, reply))
     {
     }

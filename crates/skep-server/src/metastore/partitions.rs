@@ -39,15 +39,15 @@ impl Chosen<'_> {
         self.partitions.iter().map(|partition| partition.name.clone()).collect()
     }
 
-    pub fn shown(&self) -> Vec<wire::Partition> {
+    pub fn shown(&self) -> Result<Vec<wire::Partition>> {
+        self.guest.require_capability(&self.table)?;
         let dir = |partition| self.guest.engine().partition_dir(&self.table, partition);
-        self.partitions
-            .iter()
-            .map(|partition| hive::partition_to(&self.table, partition, &dir(partition)))
-            .collect()
+        let shown = |partition| hive::partition_to(&self.table, partition, &dir(partition));
+        Ok(self.partitions.iter().map(shown).collect())
     }
 
     pub fn remove(&self, delete_data: bool) -> Result<()> {
+        self.guest.require_capability(&self.table)?;
         require_deletion(&self.table, delete_data)?;
         self.guest.define(|txn| txn.drop_partitions(&self.table, &self.names()))
     }
@@ -105,6 +105,7 @@ impl Guest<'_> {
     ) -> Result<Vec<wire::Partition>> {
         let Some(first) = given.first() else { return Ok(Vec::new()) };
         let table = self.table(&first.database, &first.table)?;
+        self.require_capability(&table)?;
         let (mut new, (database, name)) = (Vec::new(), (&table.name.database, &table.name.table));
         for partition in given {
             let partition = hive::partition_from(&table, partition)?;
@@ -117,7 +118,7 @@ impl Guest<'_> {
         let before = self.partitions(database, name, Choice::Names(names.clone()))?.names();
         self.define(|txn| txn.add_partitions(&table, new, if_not_exists))?;
         names.retain(|name| before.binary_search(name).is_err());
-        Ok(self.partitions(database, name, Choice::Names(names))?.shown())
+        self.partitions(database, name, Choice::Names(names))?.shown()
     }
 
     pub(super) fn change_all(&self, database: &str, table: &str, given: Vec<wire::Partition>) -> Result<()> {
@@ -126,7 +127,7 @@ impl Guest<'_> {
             let (table, old) = (&chosen.table, &chosen.partitions[0]);
             let (given, unchanged) = (
                 hive::partition_from(table, partition)?,
-                hive::partition_from(table, chosen.shown().remove(0))?,
+                hive::partition_from(table, chosen.shown()?.remove(0))?,
             );
             let moved = given.location.filter(|location| Some(location) != unchanged.location.as_ref());
             let new = Partition {

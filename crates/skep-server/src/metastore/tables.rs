@@ -7,6 +7,7 @@ use skep_thrift::FaultKind;
 use skep_thrift::metastore as wire;
 
 use super::Guest;
+use super::capability::Declared;
 use super::databases::{bare, matcher};
 use super::fault::{Result, refuse};
 
@@ -41,8 +42,24 @@ impl Guest<'_> {
         Ok(self.store().table(&name)?.ok_or(Error::NoSuchTable(name))?)
     }
 
-    pub(super) fn shown_table(&self, table: &Table) -> wire::Table {
-        hive::table_to(table, &self.engine().table_dir(table))
+    fn shown_table(&self, table: &Table) -> Result<wire::Table> {
+        self.require_capability(table)?;
+        Ok(hive::table_to(table, &self.engine().table_dir(table)))
+    }
+
+    pub(super) fn give_table(&self, request: wire::GetTable) -> Result<wire::Table> {
+        self.declare(Declared::of(&request.capabilities, request.processor_capabilities.as_deref()));
+        self.shown_table(&self.table(&request.database, &request.table)?)
+    }
+
+    pub(super) fn give_tables(&self, request: wire::GetTables) -> Result<Vec<wire::Table>> {
+        self.declare(Declared::of(&request.capabilities, request.processor_capabilities.as_deref()));
+        let mut tables =
+            self.tables(&request.database, request.pattern.as_deref().unwrap_or_default(), &[])?;
+        if let Some(names) = &request.names {
+            tables.retain(|table| names.iter().any(|name| name.eq_ignore_ascii_case(&table.name.table)));
+        }
+        tables.iter().map(|table| self.shown_table(table)).collect()
     }
 
     /// The tables that match `pattern` and are of one of `kinds`, or with none of any kind.
@@ -89,8 +106,9 @@ impl Guest<'_> {
     }
 
     pub(super) fn add_table(&self, request: wire::CreateTable) -> Result<()> {
-        let wire::CreateTable { table, primary, foreign, unique, not_null, defaults, checks } = request;
+        let wire::CreateTable { table, primary, foreign, unique, not_null, defaults, checks, .. } = request;
         let mut table = hive::table_from(table)?;
+        self.require_capability_to_create(&table)?;
         hive::add_constraints(
             &mut table,
             wire::Constraints { primary, foreign, unique, not_null, defaults, checks },
@@ -109,8 +127,9 @@ impl Guest<'_> {
                 format_args!("The table has been modified: its parameter {key} has changed"),
             );
         }
-        let (given, unchanged) =
-            (hive::table_from(request.table)?, hive::table_from(self.shown_table(&old))?);
+        let unchanged = hive::table_from(self.shown_table(&old)?)?;
+        let given = hive::table_from(request.table)?;
+        self.require_capability(&given)?;
         let constrained =
             |column: Column| match old.columns.iter().find(|own| own.field.name == column.field.name) {
                 Some(own) => Column { field: column.field, comment: column.comment, ..own.clone() },
@@ -147,6 +166,7 @@ impl Guest<'_> {
 
     pub(super) fn remove_table(&self, database: &str, table: &str, delete_data: bool) -> Result<()> {
         let table = self.table(database, table)?;
+        self.require_capability(&table)?;
         require_deletion(&table, delete_data)?;
         self.define(|txn| txn.drop_table(&table))
     }
@@ -154,6 +174,7 @@ impl Guest<'_> {
     /// Writes an empty base under the guest's write id, which takes effect when the guest commits.
     pub(super) fn truncate(&self, request: wire::Truncate) -> Result<()> {
         let table = self.table(&request.database, &request.table)?;
+        self.require_capability(&table)?;
         let write_ids = self.store().latest_view(table.id)?.write_ids;
         let is_open = |id: &WriteId| table.is_transactional() && id.0 > 0 && !write_ids.is_valid(*id);
         let Some(write_id) = request.write_id.map(WriteId).filter(is_open) else {

@@ -4,7 +4,9 @@ use skep_core::settings::DefaultFormat;
 use skep_core::{Field, HiveType, TableName};
 use skep_formats::text::CSV_SERDE;
 use skep_hiveql::ast::{Clustering, CreateTable, StorageClauses};
-use skep_metastore::properties::{ADOPTED, READ_ONLY, TRANSACTIONAL, TRANSACTIONAL_PROPERTIES};
+use skep_metastore::properties::{
+    ADOPTED, PURGE, READ_ONLY, TRANSACTIONAL, TRANSACTIONAL_PROPERTIES, TRANSLATED_TO_EXTERNAL,
+};
 use skep_metastore::{Bucketing, Database, FileFormat, SortColumn, Table, TableKind};
 use skep_plan::Binder;
 use skep_txn::{Access, Operation, Transaction};
@@ -42,7 +44,7 @@ fn like(name: TableName, model: Table, external: bool) -> Table {
             [TRANSACTIONAL, TRANSACTIONAL_PROPERTIES].iter().any(|acid| key.eq_ignore_ascii_case(acid));
         analyze::is_statistic(key)
             || (acid && external)
-            || [ADOPTED, READ_ONLY, "comment", skep_metastore::properties::PURGE].contains(&key)
+            || [ADOPTED, READ_ONLY, "comment", PURGE, TRANSLATED_TO_EXTERNAL].contains(&key)
     };
     table.properties.extend(model.properties.iter().filter(|(key, _)| !own(key)));
     table

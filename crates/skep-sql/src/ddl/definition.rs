@@ -135,7 +135,7 @@ pub(super) fn set_properties(table: &mut Table, pairs: &Pairs) -> Result<()> {
             && table.format.file == skep_metastore::FileFormat::Orc
             && table.properties.get(POSITIONAL).is_none()
         {
-            table.properties.set(POSITIONAL, (table.kind == TableKind::Managed).to_string());
+            table.properties.set(POSITIONAL, table.is_declared_managed().to_string());
         }
         table.kind = kind;
     }

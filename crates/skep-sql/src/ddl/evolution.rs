@@ -5,7 +5,7 @@
 
 use skep_acid::{Matching, list_files};
 use skep_core::{Field, HiveType};
-use skep_metastore::{Acid, FileFormat, Partition, PartitionFilter, StorageFormat, Table, TableKind};
+use skep_metastore::{Acid, FileFormat, Partition, PartitionFilter, StorageFormat, Table};
 use skep_txn::Transaction;
 
 use super::storage::matches_by_name;
@@ -112,7 +112,7 @@ pub(super) fn check_format(
     format: &StorageFormat,
 ) -> Result<()> {
     if format.file != partition.format.file
-        && table.kind == TableKind::Managed
+        && table.is_declared_managed()
         && !files_of(cx, txn, table, partition)?.is_empty()
     {
         return Err(Error::refused(

@@ -53,11 +53,11 @@ impl Owner {
         {
             return Ok(Some(owner));
         }
-        let has = |root: &Path, name| matches!(storage.status(&root.join(name)), Ok(Some(_)));
+        let is_backup =
+            |root: &Path| matches!(storage.status(&root.join(skep_txn::BACKUP_MANIFEST)), Ok(Some(_)));
         // Opening a backup would change it.
-        let is_warehouse = |root: &&Path| {
-            !is_remote(root) && has(root, SqlMetastore::DIRECTORY) && !has(root, skep_txn::BACKUP_MANIFEST)
-        };
+        let is_warehouse =
+            |root: &&Path| !is_remote(root) && SqlMetastore::is_embedded_in(root) && !is_backup(root);
         for root in dir.ancestors().filter(is_warehouse) {
             if let Some(owner) =
                 Self::find_in(&Engine::open_on(storage.clone(), root, None, settings)?, &dir)?

@@ -9,7 +9,7 @@ use skep_core::{Field, Form};
 use skep_formats::parquet::Footer;
 use skep_formats::records::RecordFile;
 use skep_formats::text::TextFormat;
-use skep_metastore::{Acid, FileFormat, Partition, StorageFormat, Table, TableKind};
+use skep_metastore::{Acid, FileFormat, Partition, StorageFormat, Table};
 use skep_txn::Engine;
 use skep_values::{Builder, Value};
 
@@ -94,7 +94,7 @@ impl std::fmt::Debug for Piece {
 pub(crate) fn matching(table: &Table) -> Matching {
     let by_position = match table.properties.get(POSITIONAL) {
         Some(_) => table.properties.is_true(POSITIONAL),
-        None => table.kind != TableKind::External,
+        None => table.is_declared_managed(),
     };
     if by_position || table.is_transactional() { Matching::Position } else { Matching::Name }
 }

@@ -45,7 +45,8 @@ fn list_into(cx: &Context<'_>, dir: &Path, depth: usize, lines: &mut Vec<String>
 /// A relative path is looked for in the working directory, and then in the warehouse.
 pub(crate) fn list_files(cx: &Context<'_>, given: &[String], recursive: bool) -> Result<Rows> {
     const MAX_DEPTH: usize = 64;
-    let (root, mut lines) = (cx.warehouse.engine().root(), Vec::new());
+    let root = cx.warehouse.engine().tables_root()?;
+    let mut lines = Vec::new();
     let whole = [root.display().to_string()];
     for text in if given.is_empty() { &whole } else { given } {
         let found = cx

@@ -9,6 +9,7 @@ pub type Parameters = BTreeMap<String, String>;
 
 enums! {
     PrincipalType { USER = 1 }
+    ClientCapability { INSERT_ONLY_TABLES = 2 }
 }
 
 structs! {
@@ -65,25 +66,30 @@ structs! {
     /// A request that begins with a catalog, a database and a table.
     OfCatalogTable { 1: catalog: String, 2: database: String, 3: table: String }
 
-    GetDatabase { 1: name: String }
+    GetDatabase { 1: name: String, 2: catalog: String, 3: processor_capabilities: Option<Vec<String>> }
     GetDatabases { 2: pattern: Option<String> }
     Databases { 1: databases: Vec<Database> }
     DropDatabase { 1: name: String, 3: if_exists: bool, 4: delete_data: bool, 5: cascade: bool }
     AlterDatabase { 1: name: String, 2: database: Database }
 
-    Capabilities { 1: values: Vec<i32> }
-    GetTable { 1: database: String, 2: table: String, 3: capabilities: Capabilities }
+    /// What a client of Hive 3 or later knows. Hive 4 adds processor capabilities, such as `HIVEFULLACIDREAD`.
+    Capabilities { 1: values: Vec<ClientCapability> }
+    GetTable { 1: database: String, 2: table: String, 3: capabilities: Capabilities, 8: processor_capabilities: Option<Vec<String>> }
     OneTable { 1: table: Table }
-    GetTables { 1: database: String, 2: names: Option<Vec<String>>, 3: capabilities: Capabilities, 8: pattern: Option<String> }
+    GetTables {
+        1: database: String, 2: names: Option<Vec<String>>, 3: capabilities: Capabilities,
+        5: processor_capabilities: Option<Vec<String>>, 8: pattern: Option<String>,
+    }
     Tables { 1: tables: Vec<Table> }
     CreateTable {
         1: table: Table, 3: primary: Vec<PrimaryKey>, 4: foreign: Vec<ForeignKey>, 5: unique: Vec<Unique>,
         6: not_null: Vec<NotNull>, 7: defaults: Vec<Rule>, 8: checks: Vec<Rule>,
+        9: processor_capabilities: Option<Vec<String>>,
     }
     DropTable { 2: database: String, 3: table: String, 4: delete_data: bool }
     AlterTable {
         2: database: String, 3: name: String, 4: table: Table, 5: context: Option<Context>, 6: write_id: Option<i64>,
-        7: write_ids: Option<String>, 10: expected_key: Option<String>,
+        7: write_ids: Option<String>, 8: processor_capabilities: Option<Vec<String>>, 10: expected_key: Option<String>,
         11: expected_value: Option<String>,
     }
     Truncate { 1: database: String, 2: table: String, 3: partitions: Option<Vec<String>>, 4: write_id: Option<i64> }

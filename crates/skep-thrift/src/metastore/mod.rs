@@ -95,9 +95,13 @@ service! {
     get_partition_names_ps(1: database: String, 2: table: String, 3: values: Vec<String>, 4: limit: Option<i16>) -> Vec<String> [Meta NoSuchObject];
     get_partition_names_ps_req(1: request: GetPartitionsByValues) -> Names [Meta NoSuchObject];
     add_partition(1: partition: Partition) -> Partition [InvalidObject AlreadyExists Meta];
+    add_partition_with_environment_context(1: partition: Partition) -> Partition [InvalidObject AlreadyExists Meta];
+    partition_name_has_valid_characters(1: values: Vec<String>) -> bool [Meta];
     add_partitions(1: partitions: Vec<Partition>) -> i32 [InvalidObject AlreadyExists Meta];
     add_partitions_req(1: request: AddPartitions) -> Partitions [InvalidObject AlreadyExists Meta];
     alter_partition(1: database: String, 2: table: String, 3: partition: Partition) -> () [InvalidOperation Meta];
+    alter_partition_with_environment_context(1: database: String, 2: table: String, 3: partition: Partition) -> () [InvalidOperation Meta];
+    alter_partitions_with_environment_context(1: database: String, 2: table: String, 3: partitions: Vec<Partition>) -> () [InvalidOperation Meta];
     alter_partitions_req(1: request: AlterPartitions) -> Ignored [InvalidOperation Meta];
     drop_partition(1: database: String, 2: table: String, 3: values: Vec<String>, 4: delete_data: bool) -> bool [NoSuchObject Meta];
     drop_partition_by_name(1: database: String, 2: table: String, 3: name: String, 4: delete_data: bool) -> bool [NoSuchObject Meta];

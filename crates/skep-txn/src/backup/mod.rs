@@ -194,7 +194,7 @@ impl Engine {
         for entry in LocalStorage
             .list(&copier.to.join(metastore))?
             .iter()
-            .filter(|entry| !entry.name.ends_with("-shm"))
+            .filter(|entry| !entry.is_dir && !entry.name.ends_with("-shm"))
         {
             let (name, path) = (metastore.join(&entry.name), copier.to.join(metastore).join(&entry.name));
             let file = LocalStorage.sync_file(&path).and_then(|()| LocalStorage.open(&path))?;

@@ -7,8 +7,8 @@ use super::require_name;
 use crate::{Access, Error, Operation, Result, Transaction};
 
 impl Transaction {
-    /// Creates a database and its directory. An empty `location` means `<name>.db` in the warehouse, and an
-    /// empty `owner` the session's user.
+    /// Creates a database and its directory. An empty `location` means `<name>.db` in the warehouse, or
+    /// what Hive's metastore chooses, and an empty `owner` the session's user.
     pub fn create_database(&mut self, mut database: Database) -> Result<()> {
         database.name = database.name.to_lowercase();
         require_name(&database.name)?;
@@ -16,15 +16,16 @@ impl Transaction {
         if self.engine.metastore().database(&database.name)?.is_some() {
             return Err(CatalogError::DatabaseExists(database.name).into());
         }
-        database.location = if database.location.as_os_str().is_empty() {
-            format!("{}.db", escape(&database.name)).into()
-        } else {
-            self.engine.location(&database.location)?
-        };
+        if !database.location.as_os_str().is_empty() {
+            database.location = self.engine.location(&database.location)?;
+            self.engine.make_dir(&database.location)?;
+        } else if !self.engine.is_beside_hive() {
+            database.location = format!("{}.db", escape(&database.name)).into();
+            self.engine.make_dir(&database.location)?;
+        }
         if database.owner.is_empty() {
             database.owner.clone_from(&self.user);
         }
-        self.engine.make_dir(&database.location)?;
         self.apply(&[CatalogChange::CreateDatabase(database)], &FileSteps::default()).map(drop)
     }
 

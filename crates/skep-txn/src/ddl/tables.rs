@@ -66,10 +66,13 @@ impl Transaction {
             || (table.kind == TableKind::Managed && table.location.as_os_str().is_empty());
         let table = self.prepare_table(table)?;
         if !table.is_view() {
+            let location = self.future_location(&table)?;
             if must_be_empty {
-                self.engine.require_empty(&table.location)?;
+                self.engine.require_empty(&location)?;
             }
-            self.engine.make_dir(&table.location)?;
+            if location == table.location {
+                self.engine.make_dir(&location)?;
+            }
         }
         self.store(CatalogChange::CreateTable(table, Vec::new(), None), &FileSteps::default())
     }
@@ -79,14 +82,13 @@ impl Transaction {
     /// other, with no further lock. Look up the source tables first.
     pub fn reserve_table(&mut self, table: Table) -> Result<Table> {
         let table = self.prepare_table(table)?;
-        self.engine.require_removable(&table.location)?;
-        self.engine.require_empty(&table.location)?;
+        let location = self.future_location(&table)?;
+        self.engine.require_removable(&location)?;
+        self.engine.require_empty(&location)?;
         let mut undo = FileSteps { objects: vec![LockObject::table(&table.name)], ..FileSteps::default() };
         // Hidden files that were there before are not ours to remove.
-        if !self.engine.storage().remove_if_empty(&self.engine.table_dir(&table))? {
-            return Err(Error::LocationNotEmpty(self.engine.table_dir(&table)));
-        }
-        undo.removals.push(table.location.clone());
+        self.engine.vacate(&location)?;
+        undo.removals.push(location);
         self.has_undo = true;
         let applied = self.engine.metastore().apply(self.id, &[CatalogChange::ReserveTable(table)], &undo)?;
         self.snapshot = Some(applied.seq);
@@ -95,7 +97,8 @@ impl Transaction {
         Ok(table)
     }
 
-    /// Locks a new table's name, checks the table and fills in its defaults.
+    /// Locks a new table's name, checks the table and fills in its defaults. Beside Hive, the default location
+    /// stays empty.
     pub(super) fn prepare_table(&mut self, mut table: Table) -> Result<Table> {
         require_name(&table.name.table)?;
         self.admit(&[Access::table(&table, Operation::Define)])?;
@@ -108,17 +111,34 @@ impl Transaction {
         if table.owner.is_empty() {
             table.owner.clone_from(&self.user);
         }
-        if !table.is_view() {
-            let given = !table.location.as_os_str().is_empty();
-            table.location = if given { self.engine.location(&table.location)? } else { default_location };
-            if table.properties.get(properties::BUCKETING_VERSION).is_none() {
-                table.properties.set(properties::BUCKETING_VERSION, "2");
-            }
+        if table.is_view() {
+            return Ok(table);
+        }
+        if table.properties.get(properties::BUCKETING_VERSION).is_none() {
+            table.properties.set(properties::BUCKETING_VERSION, "2");
+        }
+        if !table.location.as_os_str().is_empty() {
+            table.location = self.engine.location(&table.location)?;
+        } else if self.engine.is_beside_hive() {
+            return Ok(table);
+        } else {
+            table.location = default_location;
         }
         if table.kind == TableKind::Managed {
             self.engine.require_removable(&table.location)?;
         }
         Ok(table)
+    }
+
+    /// Where a prepared `table` will be once it is stored.
+    fn future_location(&self, table: &Table) -> Result<PathBuf> {
+        if table.location.as_os_str().is_empty()
+            && let Some(chosen) = self.engine.metastore().chosen_location(table)?
+        {
+            self.engine.storage().permit(&chosen)?;
+            return Ok(chosen);
+        }
+        Ok(table.location.clone())
     }
 
     fn default_location(&self, name: &TableName) -> Result<PathBuf> {
@@ -185,7 +205,13 @@ impl Transaction {
             return Err(CatalogError::TableExists(to.clone()).into());
         }
         let (mut table, mut steps) = (Table { name: to.clone(), ..old.clone() }, FileSteps::default());
-        if old.kind == TableKind::Managed
+        if self.engine.is_beside_hive() {
+            // Hive's metastore decides whether the directory moves, and moves it.
+            if old.owns_files() {
+                self.engine.storage().permit(&self.engine.table_dir(&old))?;
+                self.engine.storage().permit(&self.engine.path(&location))?;
+            }
+        } else if old.kind == TableKind::Managed
             && old.owns_files()
             && old.location == self.default_location(&old.name)?
         {

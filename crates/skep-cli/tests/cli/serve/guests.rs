@@ -6,15 +6,21 @@ use skep_thrift::metastore::*;
 use super::{Server, Wire, dial, plain};
 use crate::{ACID, NO_COMPACTOR, NONE, Warehouse, assert_mentions};
 
-fn connect(server: &Server) -> Wire {
+pub fn connect(server: &Server) -> Wire {
     plain(dial(server.metastore))
 }
 
-fn begin(wire: &Wire) -> i64 {
+/// Asks for a table as Hive and Trino do.
+pub fn declaring(table: &str) -> GetTable {
+    let capabilities = Capabilities { values: vec![ClientCapability::INSERT_ONLY_TABLES] };
+    GetTable { database: "default".into(), table: table.into(), capabilities, processor_capabilities: None }
+}
+
+pub fn begin(wire: &Wire) -> i64 {
     wire.open_txns(OpenTxns { count: 1, user: "hive".into(), ..OpenTxns::default() }).unwrap().ids[0]
 }
 
-fn lock(
+pub fn lock(
     wire: &Wire,
     txn: Option<i64>,
     partition: Option<&str>,
@@ -43,7 +49,7 @@ fn commit(wire: &Wire, id: i64) -> Result<(), FaultKind> {
     wire.commit_txn(CommitTxn { id, ..CommitTxn::default() }).map_err(|fault| fault.kind)
 }
 
-fn partitioned() -> Warehouse {
+pub fn partitioned() -> Warehouse {
     Warehouse::new(&format!(
         "CREATE TABLE t (n int) PARTITIONED BY (y int, c string) {ACID}; \
          INSERT INTO t VALUES (1, 9, 'Oslo'), (2, 10, 'Rome'), (3, 10, NULL)"
@@ -166,6 +172,7 @@ fn partitions_are_found_by_values_and_by_filter() {
     let warehouse = partitioned();
     let server = Server::start(&warehouse, &[]);
     let wire = connect(&server);
+    wire.get_table_req(declaring("t")).unwrap();
     let filtered = |filter: &str| {
         let found =
             wire.get_partitions_by_filter("@hive#default".into(), "T".into(), filter.into(), Some(-1));
@@ -195,7 +202,7 @@ fn a_table_survives_the_round_trip_and_statistics_do_not_alter_it() {
     ));
     let server = Server::start(&warehouse, &[]);
     let (wire, mut skep) = (connect(&server), warehouse.client(&NO_COMPACTOR));
-    let mut table = wire.get_table("default".into(), "t".into()).unwrap();
+    let mut table = wire.get_table_req(declaring("t")).unwrap().table;
     skep.run("BEGIN");
     skep.run("SELECT * FROM t");
     table.parameters.insert("numFiles".into(), "3".into());
@@ -227,4 +234,20 @@ fn a_table_survives_the_round_trip_and_statistics_do_not_alter_it() {
     assert_eq!(wire.drop_table("default".into(), "u".into(), false).unwrap_err().kind, FaultKind::Meta);
     wire.drop_table("default".into(), "u".into(), true).unwrap();
     assert_eq!(wire.get_all_tables("default".into()).unwrap(), ["t"]);
+}
+
+#[test]
+fn the_manifests_of_a_running_insert_of_hives_are_no_rows() {
+    let warehouse = Warehouse::with_two_rows();
+    warehouse.sql(
+        "CREATE TABLE log (s string) TBLPROPERTIES ('transactional'='true', 'transactional_properties'='insert_only'); \
+         INSERT INTO log VALUES ('a')",
+    );
+    for table in ["t", "log"] {
+        let dir = warehouse.dir.path().join(table).join("-tmp.delta_0000002_0000002_0000");
+        std::fs::create_dir(&dir).unwrap();
+        std::fs::write(dir.join("000000_0.manifest"), "paths").unwrap();
+    }
+    assert_eq!(warehouse.sql("SELECT count(*) FROM t; SELECT * FROM log"), ["2", "a"]);
+    warehouse.run(&["check"], &[]);
 }

@@ -1,7 +1,9 @@
 //! `skep serve`, spoken to through Skep's own Thrift client. The interop suites bring Hive's clients.
 
 mod as_client;
+mod capability;
 mod guests;
+mod outcomes;
 mod security;
 mod sessions;
 
@@ -23,21 +25,32 @@ const ANY_PORTS: [&str; 4] = ["serve", "--hs2-port=0", "--metastore-port=0", "--
 struct Server {
     process: Process,
     hs2: SocketAddr,
+    /// Port 0 if it is off.
     metastore: SocketAddr,
     web: SocketAddr,
 }
 
 impl Server {
     fn start(warehouse: &Warehouse, options: &[&str]) -> Self {
-        let mut command = warehouse.command(&[&ANY_PORTS, options].concat(), &[]);
+        Self::start_on(warehouse, &[&ANY_PORTS, options].concat())
+    }
+
+    fn start_on(warehouse: &Warehouse, arguments: &[&str]) -> Self {
+        let mut command = warehouse.command(arguments, &[]);
         command.stderr(Stdio::piped()).env("SKEP_TEST_SECRET", "hidden");
         let mut process = Process::start(command);
         let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let mut address = || {
-            let line = lines.next().unwrap();
-            line.split('/').nth(2).and_then(|address| address.parse().ok()).expect(&line)
+        let said = Vec::from_iter(lines.by_ref().take_while(|line| !line.starts_with("The compactor")));
+        let address = |title: &str| {
+            let line = said.iter().find(|line| line.starts_with(title))?;
+            line.split('/').nth(2)?.parse().ok()
         };
-        let server = Self { process, hs2: address(), metastore: address(), web: address() };
+        let server = Self {
+            process,
+            hs2: address("HiveServer2").unwrap_or_else(|| panic!("{said:?}")),
+            metastore: address("Metastore").unwrap_or(([127, 0, 0, 1], 0).into()),
+            web: address("Status page").unwrap(),
+        };
         std::thread::spawn(|| lines.for_each(|line| eprintln!("{line}")));
         server
     }

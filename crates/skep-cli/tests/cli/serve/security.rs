@@ -27,15 +27,65 @@ fn other_addresses_need_authentication() {
     let warehouse = Warehouse::new("SELECT 1");
     let users = warehouse.dir.path().join("users");
     set_password(&warehouse, &users, "ada", "secret");
-    for (options, needs) in
-        [(&[][..], "--password-file"), (&["--password-file", users.to_str().unwrap()], "--tls-client-ca")]
-    {
-        let output = warehouse
-            .command(&[&ANY_PORTS[..], &["--bind=192.0.2.1"], options].concat(), &[])
-            .output()
-            .unwrap();
+    let no_logins = ["serve", "--hs2-port=off", "--web-port=off", "--metastore-port=0"];
+    for (ports, options, needs) in [
+        (ANY_PORTS, &[][..], "--password-file"),
+        (no_logins, &[], "--tls-client-ca"),
+        (ANY_PORTS, &["--password-file", users.to_str().unwrap()], "in the clear; give --tls-cert"),
+    ] {
+        let output =
+            warehouse.command(&[&ports[..], &["--bind=192.0.2.1"], options].concat(), &[]).output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         assert_mentions(&String::from_utf8_lossy(&output.stderr), needs);
+    }
+}
+
+#[test]
+fn a_password_file_turns_the_metastore_port_off() {
+    let warehouse = Warehouse::new("SELECT 1");
+    let users = warehouse.dir.path().join("users");
+    set_password(&warehouse, &users, "ada", "secret");
+    let guarded = ["--password-file", users.to_str().unwrap()];
+    assert_eq!(Server::start(&warehouse, &guarded).metastore.port(), 0);
+    let server = Server::start(&warehouse, &[guarded[0], guarded[1], "--insecure"]);
+    assert_eq!(plain(dial(server.metastore)).get_all_databases().unwrap(), ["default"]);
+    assert_mentions(&server.log_in("ada", "wrong").err().unwrap(), "wrong user or password");
+}
+
+/// The interop case `clients/other-user` comes as another user, which takes root.
+#[test]
+fn a_client_whose_socket_has_no_owner_is_turned_away() {
+    let warehouse = Warehouse::new("SELECT 1");
+    let server = Server::start(&warehouse, &[]);
+    // The client has gone before the server can look, unless the signal is slow.
+    eventually(|| {
+        server.process.signal("STOP");
+        dial(server.metastore).write_all(b"\x80\x01\0\x01\0\0\0\x11get_all_databases\0\0\0\x01\0").unwrap();
+        server.process.signal("CONT");
+        http(server.web, "GET /metrics", "Host: localhost").contains("{reason=\"user\"}")
+    });
+}
+
+#[test]
+fn a_password_in_a_metastores_url_is_never_shown() {
+    let warehouse = Warehouse::new("SELECT 1");
+    // It hangs up on whoever connects.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = listener.local_addr().unwrap();
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    for url in [
+        format!("postgres://ada:hunter2@{host}/skep"),
+        format!("postgres://ada:x@y?hunter2=z@{host}/skep"),
+        format!("postgres://{host}/skep?user=ada&password=x&hunter2=y"),
+        format!("postgres://{host}/skep?password=hunter2"),
+        format!("thrift://ada:hunter2@{host}"),
+        format!("mysql://ada:hunter2@{host}/skep"),
+    ] {
+        for flag in ["--metastore", "-w"] {
+            let output = warehouse.command(&["sql", flag, &url, "-e", "SELECT 1"], &[]).output().unwrap();
+            let said = String::from_utf8_lossy(&output.stderr);
+            assert!(said.starts_with("FAILED") && !said.contains("hunter2"), "{said}");
+        }
     }
 }
 
