@@ -25,6 +25,7 @@ import org.apache.hadoop.security.UserGroupInformation;
 /** Hive 4.1 on local Tez. The argument is the script that creates a metastore on Derby. */
 public final class Hive4 extends Judge {
   private SessionState session;
+  private boolean isServing;
 
   public static void main(String[] args) throws Exception {
     new Hive4(Path.of(args[0])).serve();
@@ -92,18 +93,20 @@ public final class Hive4 extends Judge {
   }
 
   /**
-   * Serves this JVM's metastore over Thrift on loopback, with none of its background threads.
+   * Serves this JVM's metastore over Thrift on loopback. The first port also starts its background threads.
    * The lines are the port, and then settings as name=value.
    */
-  private static void serveMetastore(List<String> lines) {
+  private void serveMetastore(List<String> lines) {
     int port = Integer.parseInt(lines.get(0));
     Configuration conf = MetastoreConf.newMetastoreConf();
     lines.stream().skip(1).map(line -> line.split("=", 2)).forEach(setting -> conf.set(setting[0], setting[1]));
     UserGroupInformation.setConfiguration(conf);
     MetastoreConf.setVar(conf, MetastoreConf.ConfVars.THRIFT_BIND_HOST, "127.0.0.1");
+    boolean startsThreads = !isServing;
+    isServing = true;
     Thread server = new Thread(() -> {
       try {
-        HiveMetaStore.startMetaStore(port, HadoopThriftAuthBridge.getBridge(), conf, false, null);
+        HiveMetaStore.startMetaStore(port, HadoopThriftAuthBridge.getBridge(), conf, startsThreads, null);
       } catch (Throwable failure) {
         failure.printStackTrace();
       }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::cache::{cached, conda};
-use crate::process::{Process, Refusal, output, output_whenever};
+use crate::process::{Process, Refusal, eventually, output, output_whenever};
 use crate::sql::Sql;
 
 /// The packages of `java.base` that Hive reaches into.
@@ -36,12 +36,12 @@ pub struct Hive {
 }
 
 impl Hive {
-    /// Starts Hive 4.1 with its warehouse and log in `dir`.
+    /// Starts Hive 4.1 with its warehouse and log in `dir`, and a metastore that it shares with nobody.
     pub fn start(dir: &Path, tuning: Tuning) -> Result<Self> {
-        Self::start_with(dir, tuning, "")
+        Self::start_with(dir, tuning, include_str!("../hive/hive4-alone.properties"))
     }
 
-    /// As [`Self::start`], with more `settings`, each on a line as `name=value`.
+    /// Starts Hive 4.1 with its defaults but for `hive4.properties` and more `settings`, each on a line as `name=value`.
     pub fn start_with(dir: &Path, tuning: Tuning, settings: &str) -> Result<Self> {
         let jars = jars(include_str!("../hive/hive4.pom.xml"))?;
         let sources = [
@@ -132,6 +132,14 @@ impl Hive {
         Ok(())
     }
 
+    /// Waits until the cleaner thread of a served metastore has finished every compaction.
+    pub fn await_cleaner(&mut self) -> Result<()> {
+        eventually(|| {
+            ensure!(self.jobs("ready for cleaning")? == 0, "Hive's cleaner has not come");
+            Ok(())
+        })
+    }
+
     fn jobs(&mut self, state: &str) -> Result<usize> {
         Ok(self
             .query("SHOW COMPACTIONS")?
@@ -210,6 +218,11 @@ fn class_path(first: &[&Path], jars: &Path) -> Result<std::ffi::OsString> {
 
 fn maven(dir: &Path, arguments: &[&str]) -> Result<()> {
     output_whenever(Command::new("mvn").current_dir(dir).args(["-B", "-q"]).args(arguments)).map(drop)
+}
+
+/// The directory of Hive 3.1's jars.
+pub fn version3_jars() -> Result<PathBuf> {
+    Ok(jars(include_str!("../hive/hive3.pom.xml"))?.join("lib"))
 }
 
 fn jars(pom: &str) -> Result<PathBuf> {

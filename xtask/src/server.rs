@@ -12,7 +12,10 @@ use crate::skep::Skep;
 /// A server on `dir/warehouse`, which stops when dropped. It compacts only when told to.
 pub struct Server {
     pub hs2_port: u16,
+    /// 0 if it is off, as it is with a password file.
     pub metastore_port: u16,
+    /// 0 unless the options turn it on.
+    pub web_port: u16,
     _process: Process,
 }
 
@@ -34,8 +37,10 @@ impl Server {
                 let rest = said.split_once(&format!("{scheme}://127.0.0.1:"))?.1;
                 rest.split_once(['/', '\n'])?.0.parse().ok()
             };
-            if let (Some(hs2_port), Some(metastore_port)) = (port("hive2"), port("thrift")) {
-                return Ok(Self { hs2_port, metastore_port, _process: process });
+            if let Some(hs2_port) = port("hive2").filter(|_| said.contains("The compactor is running")) {
+                let metastore_port = port("thrift").unwrap_or(0);
+                let web_port = port("http").unwrap_or(0);
+                return Ok(Self { hs2_port, metastore_port, web_port, _process: process });
             } else if said.contains("FAILED") {
                 bail!("{said}");
             }

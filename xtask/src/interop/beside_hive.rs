@@ -19,9 +19,9 @@ pub const INSERT: &str = "INSERT INTO r VALUES (1, 1)";
 pub const UPDATE: &str = "UPDATE r SET n = n + 1 WHERE id = 0";
 pub const OVERWRITE: &str = "INSERT OVERWRITE TABLE r SELECT 0, CAST(sum(n) + 1 AS int) FROM r";
 
-/// One case, since Hive takes long to start. Each step has tables of its own.
+/// Few cases, since Hive takes long to start. Each step has tables of its own.
 pub fn cases() -> Result<Vec<Case>> {
-    Ok(vec![case("hive4", |lab| run(lab, &HIVE4))])
+    Ok(vec![case("hive4", |lab| run(lab, &HIVE4)), case("stock", super::stock_hive::run)])
 }
 
 /// What differs between versions of Hive.
@@ -106,7 +106,7 @@ fn compact(engines: &mut Engines, worker: &mut Command) -> Result<()> {
     )?;
     engines.skep.query("ALTER TABLE t PARTITION (p = 3) COMPACT 'rebalance'")?;
     output(worker)?;
-    engines.hive.clean()?;
+    engines.hive.await_cleaner()?;
     let jobs = engines.skep.query("SHOW COMPACTIONS")?;
     let has = |words: [&str; 2]| jobs.iter().any(|job| words.iter().all(|word| job.contains(word)));
     ensure!(has(["MAJOR", "succeeded"]) && has(["REBALANCE", "initiated"]), "the jobs are {jobs:#?}");
@@ -179,8 +179,7 @@ fn void_statistics(engines: &mut Engines) -> Result<()> {
     engines.hive.script(&script, "")?;
     engines.skep.script("INSERT INTO s VALUES (2);\nINSERT INTO sp VALUES (2, 1);", "")?;
     engines.expect("SELECT count(*) FROM s", &["2"])?;
-    engines.expect("SELECT count(*) FROM sp", &["2"])?;
-    engines.hive.script("SET hive.stats.autogather=false;\nSET hive.compute.query.using.stats=false;", "")
+    engines.expect("SELECT count(*) FROM sp", &["2"])
 }
 
 fn wait(engines: &mut Engines) -> Result<()> {

@@ -42,6 +42,7 @@ pub fn cases() -> Result<Vec<Case>> {
     }
     cases.push(case("beeline-tls", |lab| beeline(lab, "tls")));
     cases.push(case("dbt", dbt));
+    cases.push(case("other-user", super::other_user::run));
     Ok(cases)
 }
 

@@ -20,10 +20,12 @@ pub struct HiveMetastore {
 }
 
 impl HiveMetastore {
-    /// Starts Hive 4.1 below `dir`, with more `settings` as for [`Hive::start_with`].
+    /// Starts Hive 4.1 below `dir`, with its housekeeper, initiator and cleaner, and more `settings` as for [`Hive::start_with`].
     pub fn start(dir: &Path, settings: &str) -> Result<(Self, Hive)> {
         let database = Postgres::start(&dir.join("postgres"))?;
-        let settings = database.host_metastore(&schema("4.0.0", "postgres")?)? + settings;
+        let connection = database.host_metastore(&schema("4.0.0", "postgres")?)?;
+        let settings =
+            [&connection, include_str!("../../hive/hive4-threads.properties"), settings].join("\n");
         Self::serve(database, Hive::start_with(&dir.join("hive"), Tuning::QuickStart, &settings)?)
     }
 

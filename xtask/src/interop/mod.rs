@@ -16,11 +16,14 @@ mod lab;
 mod layouts;
 mod locks;
 mod metastore_port;
+mod other_user;
 mod package;
 mod page;
 pub mod postgres;
 mod remote;
 mod round_trip;
+mod spark;
+mod stock_hive;
 mod syncs;
 mod tables;
 mod times;
@@ -40,7 +43,7 @@ use crate::cache::with_scratch;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only the suites that need nothing from conda-forge and no files from outside the checkout.
+    /// Only the suites that need no Spark, nothing from conda-forge and no files from outside the checkout.
     #[arg(long)]
     core: bool,
     /// Prints the names of the cases, and runs nothing.
@@ -94,6 +97,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "s3", core: false, cases: remote::s3_cases },
     Suite { name: "hdfs", core: false, cases: remote::hdfs_cases },
     Suite { name: "trino", core: false, cases: trino::cases },
+    Suite { name: "spark", core: false, cases: spark::cases },
     Suite { name: "page", core: true, cases: page::cases },
     Suite { name: "package", core: true, cases: package::cases },
 ];

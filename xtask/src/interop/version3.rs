@@ -1,4 +1,4 @@
-//! Skep as a client of Hive 3.1's metastore, beside Hive 3.1 on local MapReduce.
+//! Skep as a client of Hive 3.1's metastore, beside Hive 3.1 on local MapReduce, and as the metastore of that Hive.
 
 use std::process::Command;
 
@@ -9,12 +9,18 @@ use super::engines::{ACID, Engines};
 use super::hive_metastore::HiveMetastore;
 use super::lab::Lab;
 use super::{Case, case, times};
+use crate::hive::Hive;
 use crate::process::output;
+use crate::server::Server;
 use crate::sql::{Sql, refuses};
 
 /// Few cases, since Hive takes long to start.
 pub fn cases() -> Result<Vec<Case>> {
-    Ok(vec![case("beside", |lab| run(lab, &HIVE3)), case("times", exchange_times)])
+    Ok(vec![
+        case("beside", |lab| run(lab, &HIVE3)),
+        case("times", exchange_times),
+        case("metastore-port", as_guest),
+    ])
 }
 
 fn exchange_times(lab: &mut Lab) -> Result<()> {
@@ -36,6 +42,9 @@ const HIVE3: Version = Version {
 
 /// Hive 3 could not read Skep's compactions, so the job is left to Hive.
 fn compact(engines: &mut Engines, worker: &mut Command) -> Result<()> {
+    let quoted =
+        r#"ALTER TABLE t PARTITION (p = 1) COMPACT 'major' WITH OVERWRITE TBLPROPERTIES ('a'="it's")"#;
+    refuses(engines.skep.query(quoted), "Hive 3 cannot store")?;
     engines.skep.query("ALTER TABLE t PARTITION (p = 1) COMPACT 'major'")?;
     output(worker)?;
     let jobs = engines.skep.query("SHOW COMPACTIONS")?;
@@ -60,4 +69,23 @@ fn wait(engines: &mut Engines) -> Result<()> {
     engines.skep.script("BEGIN;\nTRUNCATE TABLE w;", "")?;
     engines.hive_waits_for_commit("w", "INSERT INTO w VALUES (22)")?;
     engines.expect("SELECT * FROM w", &["22"])
+}
+
+/// Hive 3 declares less than Hive 4 does, and must still be given transactional tables.
+fn as_guest(lab: &mut Lab) -> Result<()> {
+    lab.stop_hive();
+    let binary = lab.binary()?;
+    let server = Server::start(&binary, &lab.dir, &[])?;
+    let settings = format!("hive.metastore.uris=thrift://127.0.0.1:{}", server.metastore_port);
+    let hive = Hive::start_version3(&lab.dir, &settings)?;
+    let mut engines = Engines::beside(hive, &binary, &lab.dir, &[])?;
+    // Hive 3 cannot read Skep's default codec.
+    let create = "CREATE TABLE t (n int) PARTITIONED BY (p int) STORED AS ORC \
+        TBLPROPERTIES ('transactional'='true', 'orc.compress'='ZLIB')";
+    engines.hive.query(create)?;
+    engines.skep.query("INSERT INTO t VALUES (1, 1), (2, 2)")?;
+    engines.hive.script("INSERT INTO t PARTITION (p = 3) VALUES (3);\nDELETE FROM t WHERE n = 1;", "")?;
+    engines.expect("SELECT * FROM t", &["2 2", "3 3"])?;
+    engines.hive.query("DROP TABLE t")?;
+    engines.expect("SHOW TABLES", &[])
 }

@@ -32,9 +32,7 @@ pub fn beside_hive(site: &Site) -> Result<()> {
     hive.query("ALTER TABLE far.t PARTITION (p = 1) COMPACT 'major'")?;
     let mut worker = owners::named(&site.skep, "skep").command("compact");
     output(worker.args([&metastore, owners::AS_OWNER]).current_dir(&site.dir))?;
-    let dirs = skep.directories("far.t")?;
-    ensure!(dirs.len() > 2 && dirs[0] == "p=1/base_0000003", "the compaction left {dirs:?}");
-    hive.clean()?;
+    hive.await_cleaner()?;
     let dirs = skep.directories("far.t")?;
     let in_first = dirs.iter().filter(|dir| dir.starts_with("p=1/"));
     ensure!(in_first.eq(["p=1/base_0000003"]), "Hive's cleaner left {dirs:?}");
