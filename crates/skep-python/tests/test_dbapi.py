@@ -108,6 +108,17 @@ def test_the_loser_of_a_conflict_can_tell(db, warehouse):
     assert db.execute("SELECT name FROM t").fetchall() == [("c",)]
 
 
+def test_an_unknown_outcome_is_not_an_error_to_retry(db, warehouse, tmp_path):
+    db.execute("CREATE DATABASE d")
+    (warehouse / "d.db").rmdir()
+    (warehouse / "d.db").symlink_to(tmp_path / "disk")
+    with pytest.raises(skep.OutcomeUnknownError) as raised:
+        db.execute("ALTER TABLE t RENAME TO d.t")
+    assert not isinstance(raised.value, skep.OperationalError)
+    (tmp_path / "disk").mkdir()
+    assert db.execute("SELECT count(*) FROM d.t").fetchall() == [(0,)]
+
+
 @pytest.mark.parametrize(
     ("sql", "parameters", "error", "words"),
     [

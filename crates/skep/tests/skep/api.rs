@@ -133,3 +133,16 @@ fn sort_larger_than_the_memory_limit_spills() {
         ["1000000\t499999500000\t999999"]
     );
 }
+
+#[test]
+fn a_change_that_fails_after_it_was_recorded_has_an_unknown_outcome() {
+    let mut lab = Lab::new();
+    lab.run("CREATE DATABASE d; CREATE TABLE t (n int); INSERT INTO t VALUES (1)");
+    // The database's directory is a link to a disk that is away.
+    std::fs::remove_dir(lab.path("warehouse/d.db")).unwrap();
+    std::os::unix::fs::symlink(lab.path("disk"), lab.path("warehouse/d.db")).unwrap();
+    let error = lab.connection.execute("ALTER TABLE t RENAME TO d.t").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutcomeUnknown, "{error}");
+    std::fs::create_dir(lab.path("disk")).unwrap();
+    assert_eq!(lab.rows("SELECT * FROM d.t"), ["1"]);
+}

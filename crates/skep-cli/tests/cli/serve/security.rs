@@ -225,7 +225,7 @@ fn no_statement_reaches_beyond_the_allowed_directories() {
     remote.run(&format!("COPY (SELECT * FROM m) TO '{own}/copy.csv'"));
     assert_eq!(remote.run(&format!("SELECT * FROM '{own}/copy.csv'")), ["2"]);
     assert_eq!(remote.run("SET env:SKEP_TEST_SECRET"), ["env:SKEP_TEST_SECRET is undefined"]);
-    assert_eq!(remote.run("SELECT '${env:SKEP_TEST_SECRET}'"), ["${env:SKEP_TEST_SECRET}"]);
+    remote.fails("SELECT '${env:SKEP_TEST_SECRET}'", "is not set");
     remote.fails("SET hive.zookeeper.quorum=localhost", "remote session");
     remote.fails("SET skep.threads=1000", "remote session");
 }
