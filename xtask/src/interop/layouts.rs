@@ -19,7 +19,8 @@ pub fn cases() -> Result<Vec<Case>> {
     let fill = "INSERT INTO @ SELECT n, 'first' FROM numbers WHERE n < 100";
     let union = "SELECT n, 'low' FROM numbers WHERE n < 50 UNION ALL SELECT max(n), 'high' FROM numbers GROUP BY n % 50";
     let plain = format!("CREATE TABLE @ {COLUMNS} STORED AS ORC");
-    let convert = "ALTER TABLE @ SET TBLPROPERTIES ('transactional'='true')";
+    // The transformer has made the plain table external.
+    let convert = "ALTER TABLE @ SET TBLPROPERTIES ('EXTERNAL'='FALSE', 'transactional'='true')";
     Ok(vec![
         layout("overwrite", "base_0000002/", &[&create, fill, &fill.replace("INTO", "OVERWRITE TABLE")]),
         layout(
