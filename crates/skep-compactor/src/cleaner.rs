@@ -190,7 +190,7 @@ impl Cleaning<'_> {
         let (mut doomed, held_by) = superseded(&listing, &current, &plan)?;
         let accounts =
             engine.accounts(self.table, name)?.expect("a metastore that is cleaned keeps accounts");
-        for item in current.items.iter().filter(|item| !matches!(item.kind, ItemKind::Staging(_))) {
+        for item in &current.items {
             if doomed.contains(&item.name) && !accounts.strays(&current, item)?.is_empty() {
                 doomed.remove(&item.name);
             }
@@ -199,7 +199,7 @@ impl Cleaning<'_> {
         if !doomed.is_empty() && !self.store.raise_floor(self.txn.id(), &plan)? {
             return Ok(0);
         }
-        doomed.extend(debris(&listing, &current, &plan.now));
+        doomed.extend(self.removable_debris(&listing, &current, &plan.now)?);
         for item in current.items.iter().filter(|item| item.kind == ItemKind::Original { is_dir: false }) {
             if doomed.contains(&item.name) {
                 engine.remove_hadoop_checksum(&dir.join(&item.name))?;
@@ -218,6 +218,18 @@ impl Cleaning<'_> {
         self.store.finish_cleaning(self.txn.id(), &plan, &cleaned)?;
         engine.metastore().prune_jobs(self.table.id, name, policy::retention(self.settings))?;
         Ok(removed)
+    }
+
+    /// The debris, without the directories that someone has put a file of their own in.
+    fn removable_debris(&self, listing: &Listing, current: &Layout, now: &Sweep) -> Result<BTreeSet<String>> {
+        let mut names = debris(listing, current, now);
+        for item in current.in_state(State::Aborted).filter(|item| item.directory().is_some()) {
+            let dir = current.partition.join(&item.name);
+            if !self.compactor.engine.strays_in_aborted(self.table, &dir)?.is_empty() {
+                names.remove(&item.name);
+            }
+        }
+        Ok(names)
     }
 
     /// Fails unless the compactions that replace the `doomed` entries are intact. Those may be the only sound copy.
@@ -268,7 +280,11 @@ impl Cleaning<'_> {
         for dir in &dirs {
             let listing = Listing::read(storage, dir)?;
             let current = current_layout(&listing, sweep)?;
-            let doomed = if kept.contains(dir) { BTreeSet::new() } else { debris(&listing, &current, sweep) };
+            let doomed = if kept.contains(dir) {
+                BTreeSet::new()
+            } else {
+                self.removable_debris(&listing, &current, sweep)?
+            };
             removed += self.remove(dir, &doomed)?;
             let write_ids = &sweep.view.write_ids;
             remaining.extend(survivors(&current, &doomed).flat_map(|(_, dir)| aborted_in(dir, write_ids)));

@@ -1,7 +1,7 @@
 //! Looking for damage. ORC has no checksums of its own, so files are compared with their commit records, and
 //! then every row is read. A file that has no record is reported too.
 
-use skep_acid::{ItemKind, Layout, State};
+use skep_acid::Layout;
 use skep_core::TableName;
 use skep_hiveql::quoted_name;
 use skep_metastore::{PartitionFilter, Table};
@@ -61,8 +61,7 @@ impl Warehouse {
                     outcome.map_or_else(|fault| checked.faults.push(fault.into()), |()| checked.files += 1);
                 }
                 let Some(accounts) = engine.accounts(table, &partition.name)? else { continue };
-                let settled = layout.in_state(State::Live).chain(layout.in_state(State::Obsolete));
-                for item in settled.filter(|item| !matches!(item.kind, ItemKind::Staging(_))) {
+                for item in &layout.items {
                     let strays = accounts.strays(&layout, item)?.into_iter();
                     checked.faults.extend(strays.map(|path| skep_txn::Error::StrayFile(path).into()));
                 }

@@ -6,8 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use skep_acid::{DataFile, Item, Layout, bucket_of_original, list_files, parse_bucket_file};
-use skep_metastore::{Acid, DirRecord, EXISTING_FILES, FileRecord, Table, properties};
+use skep_acid::{
+    DataFile, DirName, Item, ItemKind, Layout, State, bucket_of_original, list_files, parse_bucket_file,
+};
+use skep_metastore::{Acid, DirRecord, EXISTING_FILES, FileRecord, LockInfo, LockMode, Table, properties};
 
 use crate::ddl::CONVERTED;
 use crate::{Engine, Result};
@@ -50,6 +52,17 @@ impl Engine {
         Ok(Some(Accounts { engine: self, table, committed, existing, has_unlisted_files }))
     }
 
+    /// The files in the aborted directory `dir` that no writer of `table` would have made. No record lists the others.
+    pub fn strays_in_aborted(&self, table: &Table, dir: &Path) -> Result<Vec<PathBuf>> {
+        if table.acid() == Acid::InsertOnly {
+            return Ok(Vec::new());
+        }
+        let files = self.files_below(dir)?.into_iter().filter(|file| file.size > 0).map(|file| file.path);
+        Ok(files
+            .filter(|path| !has_hives_name(&path.file_name().unwrap_or_default().to_string_lossy()))
+            .collect())
+    }
+
     /// The files now in `location`, as the record of what a table was adopted or converted with.
     pub(crate) fn existing_files(&self, location: &Path) -> Result<Vec<FileRecord>> {
         let dir = self.path(location);
@@ -72,12 +85,34 @@ impl Engine {
 }
 
 impl Accounts<'_> {
-    /// The files at or below `item` that they do not explain. It must be live or superseded. A file of no bytes holds
+    /// The files at or below `item` that they do not explain. A file of no bytes holds
     /// nothing to lose.
     pub fn strays(&self, layout: &Layout, item: &Item) -> Result<Vec<PathBuf>> {
-        let mut files = self.engine.files_below(&layout.partition.join(&item.name))?;
+        let path = layout.partition.join(&item.name);
+        match (item.kind, item.state) {
+            (ItemKind::Staging(_), _) => return Ok(Vec::new()),
+            (_, State::Aborted) => return self.engine.strays_in_aborted(self.table, &path),
+            (ItemKind::Directory(dir), State::NotYetVisible) if !self.has_no_writer(dir)? => {
+                return Ok(Vec::new());
+            }
+            _ => {}
+        }
+        let mut files = self.engine.files_below(&path)?;
         files.retain(|file| file.size > 0 && !self.explains(layout, item, file));
         Ok(files.into_iter().map(|file| file.path).collect())
+    }
+
+    /// Whether `dir` has write ids that the table has not given out, and would pass for committed once it has.
+    fn has_no_writer(&self, dir: DirName) -> Result<bool> {
+        let metastore = self.engine.metastore();
+        // A view leaves out the highest write ids while they are open.
+        let writes = |lock: &LockInfo| {
+            lock.lock.mode > LockMode::SharedRead
+                && lock.lock.object.table_name().as_ref() == Some(&self.table.name)
+        };
+        Ok(dir.compaction.is_none()
+            && !metastore.locks()?.iter().any(writes)
+            && dir.min > metastore.latest_view(self.table.id)?.write_ids.high())
     }
 
     fn explains(&self, layout: &Layout, item: &Item, file: &DataFile) -> bool {

@@ -51,6 +51,7 @@ pub fn run(lab: &mut Lab, version: &Version) -> Result<()> {
     let (binary, (metastore, hive)) = (lab.binary()?, (version.start)(&lab.dir)?);
     let engines = &mut Engines::beside(hive, &binary, &lab.dir, &[&metastore.option()])?;
     take_turns(engines).context("taking turns")?;
+    scan(engines, &binary, &metastore.option()).context("scanning")?;
     (version.compact)(engines, binary.command("compact").arg(metastore.option()).current_dir(&lab.dir))
         .context("compacting")?;
     replace(engines).context("replacing")?;
@@ -97,6 +98,22 @@ fn take_turns(engines: &mut Engines) -> Result<()> {
         WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (s.id, 60, 1)",
     )?;
     engines.expect("SELECT * FROM t", &["2 22 1", "3 33 2", "5 50 3", "6 60 1"])
+}
+
+/// `skep scan` asks Hive's metastore, and so leaves out a write that is open.
+fn scan(engines: &mut Engines, binary: &crate::skep::Skep, metastore: &str) -> Result<()> {
+    let dir = engines.hive.location("t")?.join("p=3");
+    engines.skep.script("BEGIN;\nINSERT INTO t VALUES (7, 70, 3);", "")?;
+    let asked = binary.scan(&dir, &[metastore]);
+    let unasked = binary.scan(&dir, &[]);
+    engines.skep.query("ROLLBACK")?;
+    let asked = asked?;
+    ensure!(asked == ["5\t50\t3"], "it found {asked:?}");
+    ensure!(
+        unasked.is_err_and(|error| format!("{error:#}").contains("--valid-write-ids")),
+        "it did not refuse"
+    );
+    Ok(())
 }
 
 fn compact(engines: &mut Engines, worker: &mut Command) -> Result<()> {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use tempfile::TempDir;
 
 use crate::backend::Backend;
-use crate::{ACID, StopOnDrop, Warehouse, assert_mentions, columns, eventually};
+use crate::{ACID, NO_COMPACTOR, StopOnDrop, Warehouse, assert_mentions, columns, eventually};
 
 /// A directory that is to hold a warehouse with the embedded metastore.
 fn embedded() -> Warehouse {
@@ -126,6 +126,7 @@ fn check_reports_a_file_that_no_commit_wrote_and_the_cleaner_spares_it() {
     let strays = [
         "000000_0",
         "notes.txt",
+        "delta_0000009_0000009_0000/bucket_00000",
         "delta_0000001_0000001_0000/bucket_00001",
         "delta_0000001_0000001_0007/bucket_00000",
     ];
@@ -144,6 +145,21 @@ fn check_reports_a_file_that_no_commit_wrote_and_the_cleaner_spares_it() {
         std::fs::remove_file(path(stray)).unwrap();
     }
     warehouse.run(&["check"], &[]);
+}
+
+#[test]
+fn an_aborted_delta_stays_while_it_holds_someones_file() {
+    let warehouse = Warehouse::with_two_rows();
+    let mut writer = warehouse.client(&NO_COMPACTOR);
+    writer.run("BEGIN; INSERT INTO t VALUES (3, 30)");
+    let notes = warehouse.dir.path().join("t/delta_0000002_0000002_0000/notes.txt");
+    std::fs::write(&notes, "mine").unwrap();
+    warehouse.run(&["check"], &[]);
+    let open = columns(&warehouse.sql("SHOW TRANSACTIONS"), &[0]);
+    warehouse.sql(&format!("ABORT TRANSACTIONS {}", open[0]));
+    warehouse.run(&["compact"], &[]);
+    assert_mentions(&refusal(&warehouse, &["check"]), "notes.txt was written by no commit");
+    assert_eq!(warehouse.sql("SELECT count(*) FROM t"), ["2"]);
 }
 
 #[test]

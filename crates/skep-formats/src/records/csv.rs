@@ -52,9 +52,12 @@ pub(super) fn value<'a>(cell: Cell<'a>, cells: &Cells, column: usize) -> Outcome
     let Cell { text, is_quoted } = cell;
     let ty = &cells.fields[column].ty;
     let is_marker = text.is_empty() || cells.dialect.null.as_deref() == Some(text);
-    let is_empty_bytes = is_quoted && text.is_empty() && *ty == HiveType::Binary;
-    if is_marker && !is_quoted || !ty.is_text() && !is_empty_bytes && (is_marker || is_null_word(text.trim()))
-    {
+    let is_null = match ty {
+        _ if ty.is_text() => is_marker && !is_quoted,
+        HiveType::Binary if is_quoted => false,
+        _ => is_marker || is_null_word(text.trim()),
+    };
+    if is_null {
         Ok(Value::Null)
     } else if ty.is_nested() {
         let not_json = |_| cells.problem(column, format_args!("{:?} is not JSON", excerpt(text)));
@@ -74,8 +77,9 @@ impl Layout {
         row: &mut Row<'a>,
     ) -> Outcome<()> {
         let record = splitter.cells();
-        let mut extra = record.clone().skip(self.slots.len());
-        if record.len() < self.width || extra.any(|cell| !cell.is_blank()) {
+        let has_extra = record.len() > self.slots.len()
+            && record.clone().skip(self.slots.len()).any(|cell| !cell.is_blank());
+        if record.len() < self.width || has_extra {
             return Err(format!(
                 "it has {} fields where there should be {}: {:?}",
                 record.len(),

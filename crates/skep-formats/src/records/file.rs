@@ -113,6 +113,18 @@ impl RecordFile {
         Self { dialect, fields, layout: None, conventions: None }
     }
 
+    /// Whether `file` has neither a header nor a record.
+    pub fn is_empty(&self, file: &Arc<dyn FileReader>) -> Result<bool> {
+        let mut input = Input::open(file, &self.dialect)?;
+        let mut frames = file_frames(&self.dialect);
+        while input.fill(&mut frames)? {
+            if frames.next().is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub(super) fn start(
         &self,
         file: &Arc<dyn FileReader>,

@@ -193,11 +193,14 @@ impl HeaderSearch {
     fn no_header(&self, cells: &Cells) -> FormatError {
         let (line, text) = &self.titles[0];
         let dialect = &cells.dialect;
+        let advice = match dialect.header {
+            Some(_) => "a header with other names must have one for each".to_owned(),
+            None => dialect.header_advice(),
+        };
         let problem = format!(
-            "{text:?} is neither a header that names the columns {} nor a row of them; {}. {} names the cells, \
+            "{text:?} is neither a header that names the columns {} nor a row of them; {advice}. {} names the cells, \
              and {} passes over lines",
             cells.names(),
-            dialect.header_advice(),
             dialect.option("columns", "'a,b'"),
             dialect.option("skip", "N"),
         );
@@ -271,8 +274,9 @@ impl HeaderSearch {
         }
         // A title has one thing to say, where a header or a row has several.
         let is_title = whole.filled().count() < cells.fields.len().min(2);
-        if is_declared {
-            let is_header = whole.has_width(cells.fields.len()) && !is_title;
+        if is_declared && !whole.has_other_names(cells) {
+            // Below a line that was passed over, this one could be the first row.
+            let is_header = whole.has_width(cells.fields.len()) && self.titles.is_empty() && !is_title;
             return Ok(if is_header {
                 Verdict::Header(whole.separator, in_order(cells))
             } else {

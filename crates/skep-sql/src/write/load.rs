@@ -130,16 +130,21 @@ impl Loaded {
 
     /// CSV or JSON for `table`. A column that a record leaves out gets its default.
     fn records(
+        cx: &Context<'_>,
         table: &Table,
         files: &[DataFile],
         dialect: Dialect,
         at: skep_hiveql::Position,
     ) -> Result<Self> {
+        let format = Arc::new(RecordFile::new(table.fields(), dialect));
         // Overwriting with what a failed export left would empty the table.
-        if files.iter().all(|file| file.size == 0) {
+        let mut are_empty = true;
+        for file in files {
+            are_empty = are_empty && format.is_empty(&cx.storage.open(&file.path)?)?;
+        }
+        if are_empty {
             return Err(Error::path(&files[0].path, "it is empty"));
         }
-        let format = Arc::new(RecordFile::new(table.fields(), dialect));
         let pieces = files.iter().map(|file| piece_of_records(file.clone(), format.clone())).collect();
         // No name in SQL has a capital letter.
         let flag = |column: &Column| format!("{}#Absent", column.field.name);
@@ -165,7 +170,7 @@ impl Loaded {
     /// Files that are not in the format of `table`.
     fn foreign(cx: &Context<'_>, table: &Table, files: &[DataFile], load: &Load<'_>) -> Result<Self> {
         if let Some(dialect) = dialect_of(files, &load.source.options, Caller::Load)? {
-            return Self::records(table, files, dialect, load.table.at);
+            return Self::records(cx, table, files, dialect, load.table.at);
         }
         let (fields, pieces) = open_columnar(cx, files.to_vec())?;
         Ok(Self { names: named_columns(table, &fields, load.table)?, ..Self::all_of(fields, pieces)? })

@@ -123,6 +123,18 @@ fn a_first_line_that_could_be_a_row_is_never_dropped() {
 }
 
 #[test]
+fn a_declared_header_is_not_looked_for_among_the_rows() {
+    let mut lab = with_table("id INT, name STRING");
+    lab.write("a.csv", "a,b,c\n1,x\n2,y\n");
+    lab.fails(
+        "LOAD DATA INPATH '${dir}/a.csv' INTO TABLE t OPTIONS (header=true)",
+        &["line 1", "one for each"],
+    );
+    lab.write("a.csv", "who,\nbob,rome\ncy,oslo\n");
+    assert_eq!(lab.rows("SELECT count(*) FROM read_csv('${dir}/a.csv', header=true)"), ["2"]);
+}
+
+#[test]
 fn without_a_table_a_header_needs_evidence() {
     let mut lab = Lab::new();
     for (text, rows) in [
@@ -216,7 +228,7 @@ fn load_gives_what_a_record_leaves_out_its_default() {
     lab.run(&format!("CREATE TABLE t (n INT, s STRING DEFAULT 'new') PARTITIONED BY (p INT) {ACID}"));
     lab.write("a.json", "{\"n\":1,\"p\":1}\n{\"n\":2,\"s\":null,\"p\":2}\n");
     lab.write("a.csv", "N\n3\n");
-    lab.write("empty.csv", "");
+    lab.write("empty.csv", "\u{feff}\r\n");
     lab.run("LOAD DATA INPATH '${dir}/a.json' INTO TABLE t; LOAD DATA INPATH '${dir}/a.csv' INTO TABLE t PARTITION (p=3)");
     lab.fails("LOAD DATA INPATH '${dir}/empty.csv' OVERWRITE INTO TABLE t PARTITION (p=3)", &["is empty"]);
     assert_eq!(lab.rows("SELECT * FROM t"), ["1\tnew\t1", "2\tNULL\t2", "3\tnew\t3"]);

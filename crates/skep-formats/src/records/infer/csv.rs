@@ -156,11 +156,15 @@ impl Sample {
         let titles = self.titles();
         let first = &self.records[titles];
         match (dialect.header, &dialect.columns) {
-            (Some(true), _) if self.records[0].cells.len() == self.width && titles > 0 => {
-                // With one name, as in `,total`, a header looks like a title.
-                return Ok(Some(if self.judge(titles, expected) == FirstLine::Row { 0 } else { titles }));
+            (Some(true), _) => {
+                let is_below_titles = match self.judge(titles, expected) {
+                    FirstLine::Header => true,
+                    FirstLine::Row => false,
+                    // With one name, as in `,total`, a header looks like a title.
+                    FirstLine::Unclear => self.records[0].cells.len() != self.width,
+                };
+                return Ok(Some(if is_below_titles { titles } else { 0 }));
             }
-            (Some(true), _) => return Ok(Some(titles)),
             (Some(false), _) => return Ok(None),
             (None, Some(names)) => {
                 let own = first.cells.iter().map(|cell| cell.trim().to_lowercase());
