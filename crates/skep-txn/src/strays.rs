@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use skep_acid::{
-    DataFile, DirName, Item, ItemKind, Layout, State, bucket_of_original, list_files, parse_bucket_file,
+    DataFile, DirKind, DirName, Item, ItemKind, Layout, State, bucket_of_original, list_files,
+    parse_bucket_file,
 };
 use skep_metastore::{Acid, DirRecord, EXISTING_FILES, FileRecord, LockInfo, LockMode, Table, properties};
 
@@ -123,7 +124,11 @@ impl Accounts<'_> {
             return self.existing.get(path) == Some(&file.size) || self.has_unlisted_files && could_be_data;
         };
         // A stream's files outgrow its commits, and Hive leaves its earlier attempts at a bucket.
-        let is_streamed = item.directory().is_some_and(|dir| dir.may_be_streamed()) && has_hives_name(&name);
+        let is_stream = |dir: DirName| {
+            let is_batch = dir.statement.is_none() || committed.is_empty();
+            dir.kind == DirKind::Delta && dir.compaction.is_none() && is_batch
+        };
+        let is_streamed = item.directory().is_some_and(is_stream) && has_hives_name(&name);
         let is_attempt = || {
             let bucket = |name: &str| {
                 parse_bucket_file(name.rsplit('/').next()?).filter(|(_, attempt)| attempt.is_some())
