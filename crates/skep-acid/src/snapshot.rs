@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use skep_core::{Committed, StatementId, TxnId, ValidWriteIds, WriteId};
 
+use crate::layout::DirName;
+
 /// The writes and compactions of one table that a reader sees.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -12,6 +14,8 @@ pub struct Snapshot {
     pub write_ids: ValidWriteIds,
     /// The compactions, named by `_v` suffixes, that committed before the snapshot.
     pub compactions: Committed,
+    /// For a past version, those among them that came later. Their output and history are judged row by row.
+    pub later_compactions: BTreeSet<TxnId>,
     /// Compactions that will never commit. Their output is aborted, and not merely not yet visible.
     pub failed_compactions: BTreeSet<TxnId>,
     /// The reader's own uncommitted writes. These override `write_ids`.
@@ -30,7 +34,13 @@ pub struct OwnWrite {
 impl Snapshot {
     /// Sees these writes and compactions, and has no writes of its own.
     pub fn new(write_ids: ValidWriteIds, compactions: Committed) -> Self {
-        Self { write_ids, compactions, failed_compactions: BTreeSet::new(), own: Vec::new() }
+        Self {
+            write_ids,
+            compactions,
+            later_compactions: BTreeSet::new(),
+            failed_compactions: BTreeSet::new(),
+            own: Vec::new(),
+        }
     }
 
     /// Takes everything to be committed, for want of a metastore to ask.
@@ -42,6 +52,11 @@ impl Snapshot {
     pub fn only(write_id: WriteId) -> Self {
         let earlier = WriteId(i64::MIN)..=WriteId(write_id.0.saturating_sub(1));
         Self::new(ValidWriteIds::new(write_id, [], [earlier]), Committed::All)
+    }
+
+    /// Whether a compaction that came after the snapshot wrote `dir`, and it is read all the same.
+    pub fn reads_later(&self, dir: DirName) -> bool {
+        dir.compaction.is_some_and(|txn| self.later_compactions.contains(&txn))
     }
 
     pub(crate) fn own(&self, id: WriteId) -> Option<&OwnWrite> {

@@ -83,12 +83,6 @@ impl Background {
         self.after_commit(table, &[], settings);
     }
 
-    /// Says that the process will exit soon, so that no job is begun which [`finish`](Self::finish) would
-    /// cut short. Calling it before the last commit is noted saves that wasted work.
-    pub fn begin_exit(&self) {
-        self.shared.exiting.store(true, Ordering::Relaxed);
-    }
-
     /// For a process about to exit: finishes jobs up to `skep.compactor.exit.job.size`, cleans, and stops the
     /// thread. Call it after this process's transactions have ended, or they hold the cleaner back.
     pub fn finish(&self) {
@@ -133,9 +127,8 @@ impl Shared {
                         let now = self.compactor.engine.clock().now();
                         if now >= housekeeping_due {
                             housekeeping_due = now + visit.settings.reaper_interval;
-                            report.errors.extend(
-                                self.compactor.housekeep(&visit.settings, &mut Report::default()).err(),
-                            );
+                            let failure = self.housekeep(&visit.settings, report).err();
+                            report.errors.extend(failure);
                         }
                         if self.visit(id, &mut visit, report)? {
                             unfinished.insert(id, visit);
@@ -150,6 +143,16 @@ impl Shared {
         }
     }
 
+    /// With no server, nobody else would come to the tables that were dropped a day ago.
+    fn housekeep(&self, settings: &Settings, report: &mut Report) -> Result<()> {
+        self.compactor.housekeep(settings, report)?;
+        if settings.runs_cleaner() {
+            // `SHOW COMPACTIONS` has any failure, which is no concern of this process's user.
+            self.compactor.remove_expired(&|_| true, settings, &mut Report::default())?;
+        }
+        Ok(())
+    }
+
     /// Initiates, works and cleans in one table, and says whether to come back.
     fn visit(
         &self,
@@ -158,7 +161,10 @@ impl Shared {
         report: &mut Report,
     ) -> Result<bool> {
         let (compactor, written) = (&self.compactor, std::mem::take(written));
-        let Some(table) = compactor.engine.metastore().table_by_id(id)? else { return Ok(false) };
+        let Some(table) = compactor.engine.metastore().table_by_id(id)? else {
+            return Ok(settings.runs_cleaner()
+                && compactor.remove_expired(&|table| table == id, settings, report)?);
+        };
         if settings.initiator_on && !written.is_empty() {
             let checked =
                 compactor.check_table(&table, &PartitionFilter::Names(Vec::from_iter(written)), settings);
@@ -200,7 +206,7 @@ impl Shared {
     fn inputs(&self, table: &Table, job: &Job) -> Result<Vec<(WriteId, u64)>> {
         let engine = &self.compactor.engine;
         let filter = PartitionFilter::Names(vec![job.request.partition.clone()]);
-        let Some(partition) = engine.metastore().partitions(table.id, &filter, None)?.pop() else {
+        let Some(partition) = engine.metastore().partitions(table.id, &filter)?.pop() else {
             return Ok(Vec::new());
         };
         let snapshot = Snapshot::from(ReadView::from(engine.metastore().latest_view(table.id)?));

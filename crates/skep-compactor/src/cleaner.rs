@@ -1,9 +1,10 @@
 //! Removes the directories that nobody can read any more.
 //!
-//! Debris (aborted writes, failed compactions, abandoned staging) was never readable, and goes at once. A
-//! superseded directory goes once the history floor has been raised past it, unless a registered snapshot
-//! would itself read it. With `delta_1 delta_2 base_2_v7 delta_3 base_3_v9` and a reader from before `v7`,
-//! `base_2_v7` and `delta_3` go while the first two deltas stay.
+//! Debris (aborted writes, failed compactions, abandoned staging) was never readable, and goes at once. So do the inputs
+//! of a lossless compaction, whose output has every version. Any other superseded directory goes once the history floor
+//! has been raised past it. But none goes while a registered snapshot would itself read it.
+//! With `delta_1 delta_2 base_2_v7 delta_3 base_3_v9` and a reader from before `v7`, `base_2_v7` and `delta_3` go while
+//! the first two deltas stay.
 //!
 //! Nothing superseded goes while what replaces it is damaged, and a file that no commit accounts for never goes.
 //!
@@ -12,16 +13,14 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::Duration;
 
-use skep_acid::{DirKind, DirName, ItemKind, Layout, Listing, Snapshot, State, find_partitions};
-use skep_core::settings::parse_duration;
+use skep_acid::{DirKind, DirName, Item, ItemKind, Layout, Listing, Snapshot, State, find_partitions};
 use skep_core::{Settings, TxnId, ValidWriteIds, WriteId};
 use skep_metastore::{
-    Chore, Cleaned, CleaningPlan, EXISTING_FILES, Extension, PartitionFilter, Sweep, Table, TableId,
+    Cleaned, CleaningPlan, EXISTING_FILES, Extension, Keep, Partition, PartitionFilter, Sweep, Table,
     TableView, TxnKind, properties,
 };
-use skep_txn::{Access, Operation, ReadView, Transaction, Wait, staging_owner};
+use skep_txn::{Access, Operation, ReadView, Transaction, Wait, cleaner_lease, staging_owner};
 
 use crate::{Compactor, Report, Result, policy};
 
@@ -54,8 +53,16 @@ pub(crate) fn superseded(
         layout.in_state(state).map(|item| item.name.clone()).collect::<BTreeSet<_>>()
     };
     let at_floor = Layout::choose(listing, &snapshot(&plan.horizon))?;
-    let (mut doomed, mut held_by) =
-        (&names(&at_floor, State::Obsolete) & &names(current, State::Obsolete), None);
+    let mut doomed = &(&names(&at_floor, State::Obsolete) | &plan.inputs) & &names(current, State::Obsolete);
+    for view in &plan.versions {
+        doomed = &doomed - &names(&Layout::choose(listing, &snapshot(view))?, State::Live);
+    }
+    if let Some(bound) = plan.spared_below {
+        let is_spared =
+            |item: &&Item| item.is_original() || item.directory().is_some_and(|dir| dir.max < bound);
+        current.items.iter().filter(is_spared).for_each(|item| _ = doomed.remove(&item.name));
+    }
+    let mut held_by = None;
     for (txn, view) in &plan.readers {
         let read = names(&Layout::choose(listing, &snapshot(view))?, State::Live);
         if !doomed.is_disjoint(&read) {
@@ -66,7 +73,7 @@ pub(crate) fn superseded(
     Ok((doomed, held_by))
 }
 
-/// The bases and deltas of `layout` that are not among `removed`.
+/// The bases, deltas and history of `layout` that are not among `removed`.
 pub(crate) fn survivors<'a>(
     layout: &'a Layout,
     removed: &'a BTreeSet<String>,
@@ -75,7 +82,7 @@ pub(crate) fn survivors<'a>(
         .items
         .iter()
         .filter(|item| !removed.contains(&item.name))
-        .filter_map(|item| Some((&item.name, item.directory()?)))
+        .filter_map(|item| Some((&item.name, item.published()?)))
 }
 
 /// The aborted writes whose events `dir` may hold. A streaming batch has them among committed ones, and
@@ -86,13 +93,14 @@ pub(crate) fn aborted_in(dir: DirName, write_ids: &ValidWriteIds) -> impl Iterat
     ranges.flat_map(move |range| min.0.max(range.start().0)..=dir.max.0.min(range.end().0)).map(WriteId)
 }
 
-/// How long a table's superseded directories are kept.
-fn keep_time(table: &Table, settings: &Settings) -> Duration {
-    let delay = if settings.delayed_cleanup { settings.cleaner_delay } else { Duration::ZERO };
-    let retention = table.properties.get(properties::HISTORY_RETENTION);
-    retention.map_or(delay, |text| {
-        parse_duration(text, Duration::from_secs(1)).unwrap_or(Duration::MAX).max(delay)
-    })
+/// What to clean in one table.
+#[derive(Clone, Debug)]
+pub(crate) struct Round {
+    pub table: Table,
+    pub partitions: Vec<String>,
+    /// Whether an aborted transaction may have left files, in any partition.
+    pub has_aborts: bool,
+    pub keep: Keep,
 }
 
 /// One cleaning of one table, which has the table's lease and a lock that keeps DDL away.
@@ -100,53 +108,32 @@ struct Cleaning<'a> {
     compactor: &'a Compactor,
     store: &'a dyn Extension,
     table: &'a Table,
+    keep: Keep,
     txn: Transaction,
     settings: &'a Settings,
 }
 
 impl Compactor {
-    /// One round of the cleaner over the tables that `wanted` picks. Says whether any has work left.
-    pub(crate) fn clean(
-        &self,
-        wanted: impl Fn(TableId) -> bool,
-        settings: &Settings,
-        report: &mut Report,
-    ) -> Result<bool> {
-        // Hive's metastore runs its own cleaner.
-        let Some(store) = self.engine.metastore().extension() else { return Ok(false) };
-        let mut chores = store.chores()?;
-        chores.retain(|chore| wanted(chore.table));
-        for chore in &chores {
-            if let Some(table) = self.engine.metastore().table_by_id(chore.table)? {
-                let outcome = self.clean_table(store, &table, chore, settings, report);
-                report.note(outcome, "clean", &table.name);
-            }
-        }
-        Ok(!chores.is_empty() && store.chores()?.iter().any(|chore| wanted(chore.table)))
-    }
-
-    fn clean_table(
-        &self,
-        store: &dyn Extension,
-        table: &Table,
-        chore: &Chore,
-        settings: &Settings,
-        report: &mut Report,
-    ) -> Result<()> {
-        let (metastore, mut impatient) = (self.engine.metastore(), settings.clone());
-        impatient.set("hive.lock.numretries", "0")?;
-        let mut txn = self.engine.begin_maintenance(TxnKind::Cleaning(table.id), &impatient)?;
-        if !metastore.try_lease(txn.id(), &format!("cleaner {}", table.id))? {
+    pub(crate) fn clean_table(&self, round: &Round, settings: &Settings, report: &mut Report) -> Result<()> {
+        let Round { table, keep, .. } = round;
+        let metastore = self.engine.metastore();
+        let store = self.engine.extension("cleaning")?;
+        let mut txn = self.engine.begin_maintenance(TxnKind::Cleaning(table.id), settings)?;
+        if !metastore.try_lease(txn.id(), &cleaner_lease(table.id))? {
             report.met_another_cleaner = true;
             return Ok(());
         }
-        txn.lock(&[Access::table(table, Operation::Read)], &Wait::new("cleaner"))?;
+        txn.lock(&[Access::table(table, Operation::Read)], &Wait::never("cleaner"))?;
         if metastore.table_by_id(table.id)?.is_none_or(|now| now.version != table.version) {
             return Ok(());
         }
-        let cleaning = Cleaning { compactor: self, store, table, txn, settings };
+        let mut cleaning = Cleaning { compactor: self, store, table, keep: *keep, txn, settings };
         let forbidden = table.properties.is_true(properties::NO_CLEANUP) || table.is_read_only();
-        for partition in cleaning.txn.partitions(table, &PartitionFilter::Names(chore.partitions.clone()))? {
+        let wanted = PartitionFilter::Names(round.partitions.clone());
+        let live = metastore.partitions(table.id, &wanted)?;
+        let dropped =
+            if table.is_partitioned() { store.dropped_partitions(table.id, &wanted)? } else { Vec::new() };
+        for partition in live.iter().chain(&dropped) {
             if forbidden || partition.properties.is_true(properties::NO_CLEANUP) {
                 store.note_cleaning(
                     table.id,
@@ -155,17 +142,16 @@ impl Compactor {
                 )?;
                 continue;
             }
-            let outcome =
-                cleaning.clean_partition(&partition.name, &self.engine.partition_dir(table, &partition));
-            if let Err(error) = &outcome {
-                store.note_cleaning(table.id, &partition.name, &format!("the cleaner failed: {error}"))?;
-            }
-            report.removed += report.note(outcome, "clean", &table.name).unwrap_or(0);
+            let is_dropped = dropped.binary_search_by(|each| each.name.cmp(&partition.name)).is_ok();
+            let outcome = cleaning.clean_partition(partition, is_dropped);
+            report.removed +=
+                self.note_failure(table, &partition.name, outcome, settings, report)?.unwrap_or(0);
         }
         let sweep = store.plan_sweep(table.id)?;
         // An abort that shares a streaming batch's directory can be forgotten only after a compaction.
-        if !forbidden && (chore.aborted || sweep.aborted.iter().any(|(_, stopped)| *stopped)) {
-            report.removed += cleaning.sweep(&sweep)?;
+        if !forbidden && (round.has_aborts || sweep.aborted.iter().any(|(_, stopped)| *stopped)) {
+            report.removed +=
+                self.note_failure(table, "", cleaning.sweep(&sweep), settings, report)?.unwrap_or(0);
         }
         Ok(cleaning.txn.commit().map(drop)?)
     }
@@ -182,9 +168,11 @@ impl Cleaning<'_> {
         Ok(names.len())
     }
 
-    fn clean_partition(&self, name: &str, dir: &Path) -> Result<usize> {
+    fn clean_partition(&mut self, partition: &Partition, is_dropped: bool) -> Result<usize> {
         let engine = &self.compactor.engine;
-        let plan = self.store.plan_cleaning(self.table.id, name, keep_time(self.table, self.settings))?;
+        let name = &partition.name;
+        let dir = &engine.partition_dir(self.table, partition);
+        let plan = self.store.plan_cleaning(self.table.id, name, self.keep)?;
         let listing = Listing::read(&**engine.storage(), dir)?;
         let current = current_layout(&listing, &plan.now)?;
         let (mut doomed, held_by) = superseded(&listing, &current, &plan)?;
@@ -195,8 +183,9 @@ impl Cleaning<'_> {
                 doomed.remove(&item.name);
             }
         }
-        self.verify_successors(name, &current, &doomed)?;
-        if !doomed.is_empty() && !self.store.raise_floor(self.txn.id(), &plan)? {
+        self.verify_successors(&plan, &current, &doomed)?;
+        let ends_versions = !doomed.is_empty() || !plan.expired.is_empty() || !plan.inputs.is_empty();
+        if ends_versions && !self.store.raise_floor(self.txn.id(), &plan)? {
             return Ok(0);
         }
         doomed.extend(self.removable_debris(&listing, &current, &plan.now)?);
@@ -217,6 +206,14 @@ impl Cleaning<'_> {
         };
         self.store.finish_cleaning(self.txn.id(), &plan, &cleaned)?;
         engine.metastore().prune_jobs(self.table.id, name, policy::retention(self.settings))?;
+        let mut left = current.items.iter().filter(|item| !doomed.contains(&item.name));
+        if is_dropped
+            && plan.is_last
+            && held_by.is_none()
+            && let (Some(base), None) = (left.next(), left.next())
+        {
+            self.remove_dropped(partition, &base.name)?;
+        }
         Ok(removed)
     }
 
@@ -232,9 +229,42 @@ impl Cleaning<'_> {
         Ok(names)
     }
 
+    /// Removes the directory of a dropped partition, in which nothing is left but its empty `base`.
+    fn remove_dropped(&mut self, partition: &Partition, base: &str) -> Result<()> {
+        let engine = &self.compactor.engine;
+        let table = self.table;
+        // Whoever has a lock there may be about to make the partition again.
+        let access = Access::partition(table, &partition.name, Operation::Define);
+        match self.txn.lock(&[access], &Wait::never("cleaner")) {
+            Err(skep_txn::Error::LockTimeout { .. }) => {
+                return Ok(self.store.ask_for_cleaning(table.id, &partition.name)?);
+            }
+            locked => locked?,
+        }
+        if engine.catalog().partition(table, &partition.name)?.is_some() {
+            return Ok(());
+        }
+        let dir = engine.partition_dir(table, partition);
+        self.remove(&dir, &[base.to_owned()].into())?;
+        let root = engine.table_dir(table);
+        for empty in
+            dir.ancestors().take_while(|above| *above == dir || (above.starts_with(&root) && *above != root))
+        {
+            engine.storage().remove_if_empty(empty)?;
+        }
+        Ok(self.store.forget_partition(self.txn.id(), table.id, &partition.name)?)
+    }
+
     /// Fails unless the compactions that replace the `doomed` entries are intact. Those may be the only sound copy.
-    fn verify_successors(&self, partition: &str, current: &Layout, doomed: &BTreeSet<String>) -> Result<()> {
-        let replaced: Vec<_> = current.items.iter().filter(|item| doomed.contains(&item.name)).collect();
+    fn verify_successors(
+        &self,
+        plan: &CleaningPlan,
+        current: &Layout,
+        doomed: &BTreeSet<String>,
+    ) -> Result<()> {
+        let is_replaced =
+            |item: &&Item| doomed.contains(&item.name) && !matches!(item.kind, ItemKind::History(_));
+        let replaced: Vec<_> = current.items.iter().filter(is_replaced).collect();
         let covers = |new: DirName, old: Option<DirName>| match old {
             Some(old) => old.max <= new.max && (new.kind == DirKind::Base || new.min <= old.min),
             None => new.kind == DirKind::Base,
@@ -251,14 +281,25 @@ impl Cleaning<'_> {
         }
         // If one of a delta and its delete delta is lost, the listing does not have it.
         let with_twin = |new: &DirName| match new.kind {
-            DirKind::Base => vec![new.to_string()],
+            DirKind::Base => [*new, new.history(), new.history().deletes()].map(|dir| dir.to_string()).into(),
             _ => vec![DirName { kind: DirKind::Delta, ..*new }.to_string(), new.deletes().to_string()],
         };
         let names: Vec<_> = successors.iter().flat_map(with_twin).collect();
-        let names = names.iter().map(String::as_str).collect();
-        self.compactor
-            .engine
-            .verify_checksums((self.table, partition), &current.partition, &names, |_, _| Ok(false))
+        // History that has expired goes with the inputs, and some of it may be gone already.
+        let has_expired = |dir: DirName| {
+            dir.is_history
+                && dir.compaction.is_some_and(|txn| {
+                    plan.horizon.compactions.contains(txn) && !plan.horizon.later_compactions.contains(&txn)
+                })
+        };
+        let is_kept = |name: &&str| !DirName::parse_any(name).is_some_and(has_expired);
+        let names = names.iter().map(String::as_str).filter(is_kept).collect();
+        self.compactor.engine.verify_checksums(
+            (self.table, &plan.partition),
+            &current.partition,
+            &names,
+            |_, _| Ok(false),
+        )
     }
 
     /// Removes debris from every partition. A killed writer leaves no word of where it wrote, and the
@@ -266,7 +307,7 @@ impl Cleaning<'_> {
     fn sweep(&self, sweep: &Sweep) -> Result<usize> {
         let (engine, table) = (&self.compactor.engine, self.table);
         let (storage, root) = (&**engine.storage(), engine.table_dir(table));
-        let partitions = engine.metastore().partitions(table.id, &PartitionFilter::All, None)?;
+        let partitions = engine.partitions_with_files(table)?;
         let mut dirs: BTreeSet<_> =
             partitions.iter().map(|partition| engine.partition_dir(table, partition)).collect();
         if table.is_partitioned() && storage.status(&root)?.is_some() {

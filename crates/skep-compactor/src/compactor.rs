@@ -97,7 +97,9 @@ impl Compactor {
 
     pub(crate) fn housekeep(&self, settings: &Settings, report: &mut Report) -> Result<()> {
         self.engine.metastore().expire_jobs()?;
-        report.aborted += self.engine.housekeep(settings)?.len();
+        report.aborted += self.engine.metastore().reap()?.len();
+        // Files that cannot be moved or removed hold up only their own table.
+        report.errors.extend(self.engine.finish_orphaned_intents(settings).err().map(Error::from));
         Ok(())
     }
 

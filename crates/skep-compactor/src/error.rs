@@ -28,6 +28,8 @@ pub enum Error {
     NoRewriter,
     #[error("table {table} cannot be rebalanced: {reason}")]
     CannotRebalance { table: TableName, reason: &'static str },
+    #[error("the history of {table} cannot be erased: {reason}")]
+    CannotPurge { table: TableName, reason: &'static str },
     #[error("ORDER BY applies only to COMPACT 'rebalance'")]
     OrderWithoutRebalance,
     #[error("CLUSTERED INTO applies only to COMPACT 'rebalance'")]

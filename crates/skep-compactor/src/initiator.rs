@@ -37,7 +37,10 @@ fn thresholds_of(table: &Table, settings: &Settings) -> Result<Settings> {
 fn may_be_debris(item: &Item) -> bool {
     match (item.kind, item.state) {
         (_, State::Aborted) | (ItemKind::Staging(_), State::Obsolete) => true,
-        (ItemKind::Staging(dir) | ItemKind::Directory(dir), State::NotYetVisible) => dir.compaction.is_some(),
+        (
+            ItemKind::Staging(dir) | ItemKind::Directory(dir) | ItemKind::History(dir),
+            State::NotYetVisible,
+        ) => dir.compaction.is_some(),
         _ => false,
     }
 }
@@ -99,7 +102,7 @@ impl Compactor {
         }
         let snapshot = ReadView::from(metastore.latest_view(table.id)?).into();
         let just_written = *filter != PartitionFilter::All;
-        for partition in metastore.partitions(table.id, filter, None)? {
+        for partition in metastore.partitions(table.id, filter)? {
             let request = self.job_request(table, &partition.name, CompactionKind::Major, settings);
             let checked =
                 self.check_partition(table, &partition, &snapshot, just_written, &request, settings);
@@ -160,7 +163,7 @@ impl Compactor {
         }
     }
 
-    fn decline(&self, request: &JobRequest, reason: &str, settings: &Settings) -> Result<()> {
+    pub(crate) fn decline(&self, request: &JobRequest, reason: &str, settings: &Settings) -> Result<()> {
         self.engine.metastore().record_not_initiated(request, reason)?;
         Ok(self.engine.metastore().prune_jobs(
             request.table,

@@ -7,6 +7,7 @@
 //! | --- | --- |
 //! | `ALTER TABLE … COMPACT [AND WAIT]` | [`Compactor::request`], then [`Compactor::wait`] or [`Background::wake`] |
 //! | `SHOW COMPACTIONS`, `ABORT COMPACTIONS` | [`Compactor::show`], [`Compactor::abort`] |
+//! | `PURGE HISTORY` | [`Compactor::drop_dead_rows`], then [`Compactor::erase_history`] |
 //! | `skep compact` | [`Compactor::pass`] |
 //! | `skep serve` | [`Service`] |
 //! | Compact without a server | [`Background`] |
@@ -16,6 +17,7 @@
 //! block no reader or writer.
 
 mod background;
+mod backlog;
 mod cleaner;
 mod compactor;
 mod error;
@@ -23,6 +25,7 @@ mod initiator;
 mod policy;
 #[cfg(test)]
 mod protocol;
+mod purge;
 mod requests;
 mod rewriter;
 mod service;

@@ -20,7 +20,7 @@ const POOL_PROPERTY: &str = "hive.compactor.worker.pool";
 const MOST_BUCKETS: u32 = 4096;
 
 /// How often `AND WAIT` looks again: at Skep's metastore, and at Hive's.
-const POLL: Duration = Duration::from_millis(25);
+pub(crate) const POLL: Duration = Duration::from_millis(25);
 const POLL_OF_HIVE: Duration = Duration::from_millis(500);
 
 /// A user's request for compaction.
@@ -108,7 +108,7 @@ impl Compactor {
     /// them. It needs no transaction and no lock.
     pub fn request(&self, table: &Table, request: &Request, settings: &Settings) -> Result<Vec<Job>> {
         check(table, request)?;
-        let partitions = self.engine.metastore().partitions(table.id, &request.partitions, None)?;
+        let partitions = self.engine.metastore().partitions(table.id, &request.partitions)?;
         let missing = match &request.partitions {
             PartitionFilter::Names(names) => {
                 names.iter().find(|name| partitions.iter().all(|found| found.name != **name))
@@ -173,7 +173,12 @@ impl Compactor {
     }
 
     /// The job once it has ended, unless its record has gone with its table or out of the history.
-    fn see_through(&self, id: JobId, settings: &Settings, cancel: &AtomicBool) -> Result<Option<Job>> {
+    pub(crate) fn see_through(
+        &self,
+        id: JobId,
+        settings: &Settings,
+        cancel: &AtomicBool,
+    ) -> Result<Option<Job>> {
         loop {
             let job = match self.engine.metastore().job(id) {
                 Ok(job) if job.state.is_pending() => job,

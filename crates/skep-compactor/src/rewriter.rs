@@ -51,6 +51,8 @@ pub struct RewritePlan {
     pub scratch: PathBuf,
     /// What the job sees.
     pub snapshot: Snapshot,
+    /// Whether a major compaction of a full ACID table writes the rows that it drops, as history.
+    pub keep_history: bool,
     /// What to make.
     pub task: Task,
 }
@@ -114,6 +116,7 @@ impl RewritePlan {
                     columns: self.table.fields(),
                     properties: self.table.properties.clone(),
                     keep_owner: true,
+                    keep_history: self.keep_history,
                 };
                 Ok(rewrite.run_into(dir, storage, cancelled)?)
             }

@@ -10,12 +10,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use skep_acid::CompactionKind::{Major, Minor};
 use skep_acid::{Committed, CompactionInputs, Layout, Published, Snapshot};
 use skep_core::storage::Storage;
 use skep_core::{Settings, WriteId};
 use skep_metastore::{
-    CompactionKind, DirRecord, Error as StoreError, Job, JobOutput, JobState, LockObject, PartitionFilter,
-    TableWrite, TxnKind,
+    Acid, Action, CompactionKind, DirRecord, Error as StoreError, Job, JobOutput, JobState, LockObject,
+    PartitionFilter, TableWrite, TxnKind,
 };
 use skep_txn::{Access, Operation, OutputKind, Transaction, Wait, partition_write};
 
@@ -47,11 +48,7 @@ impl<'a> Stop<'a> {
 }
 
 pub(crate) fn file_kind(kind: CompactionKind) -> skep_acid::CompactionKind {
-    if kind == CompactionKind::Minor {
-        skep_acid::CompactionKind::Minor
-    } else {
-        skep_acid::CompactionKind::Major
-    }
+    if kind == CompactionKind::Minor { Minor } else { Major }
 }
 
 /// A claimed job.
@@ -67,6 +64,8 @@ struct Run<'a> {
     dirs: Vec<DirRecord>,
     /// Where those are.
     paths: Vec<PathBuf>,
+    /// What it has read, if its output holds every version of that.
+    lossless_inputs: Option<Vec<String>>,
 }
 
 /// How a job that did not fail came out.
@@ -101,6 +100,7 @@ impl Compactor {
             storage,
             dirs: Vec::new(),
             paths: Vec::new(),
+            lossless_inputs: None,
         };
         let outcome = run.rewrite();
         match run.finish(outcome) {
@@ -125,7 +125,7 @@ impl Run<'_> {
         let wait = Wait {
             statement: &job_name(engine.host(), self.job),
             cancel: Some(self.stop.waiting),
-            on_wait: None,
+            ..Wait::default()
         };
         self.txn.lock(&[Access::partition(&table, &request.partition, operation)], &wait)?;
         let partition =
@@ -161,6 +161,7 @@ impl Run<'_> {
             (!key.to_lowercase().starts_with("transactional")).then_some((key, value))
         });
         job_table.properties.extend(overrides);
+        let keep_history = !engine.catalog().retention(&job_table)?.is_zero();
         let scratch = dir.join(self.txn.staging_name());
         let plan = |task| RewritePlan {
             scratch: scratch.clone(),
@@ -168,10 +169,22 @@ impl Run<'_> {
             partition: partition.clone(),
             dir: dir.clone(),
             snapshot: snapshot.clone(),
+            keep_history,
             task,
         };
         if !rebalances {
-            return self.compact(&snapshot, layout, plan);
+            let kind = file_kind(request.kind);
+            // The rows of an insert-only table bear no write id.
+            let is_lossless = |kind| table.acid() == Acid::Full && (keep_history || kind == Minor);
+            self.lossless_inputs = is_lossless(kind).then(Vec::new);
+            return match self.compact(kind, &snapshot, layout, plan) {
+                // Only a major compaction can take version 1 files. Nobody asked for a minor one in particular.
+                Err(Error::Files(skep_acid::Error::Version1 { .. })) if !request.manual => {
+                    self.lossless_inputs.take_if(|_| !is_lossless(Major));
+                    self.compact(Major, &snapshot, Layout::read(&*self.storage, &dir, &snapshot)?, plan)
+                }
+                outcome => outcome,
+            };
         }
         let write_id = self.txn.new_output(&table, OutputKind::Base)?.write_id;
         let published =
@@ -179,7 +192,7 @@ impl Run<'_> {
         let partitions = [(request.partition.clone(), partition_write(published))].into();
         self.txn.record(
             &table,
-            TableWrite { operation: "REBALANCE".into(), partitions, ..TableWrite::default() },
+            TableWrite { operation: Action::Rebalance.into(), partitions, ..TableWrite::default() },
         )?;
         Ok(Outcome::Rewritten(write_id))
     }
@@ -187,18 +200,23 @@ impl Run<'_> {
     /// Rewrites all that the job may cover, after merging the deltas in runs if there are too many.
     fn compact(
         &mut self,
+        kind: skep_acid::CompactionKind,
         snapshot: &Snapshot,
         mut layout: Layout,
         plan: impl Fn(Task) -> RewritePlan,
     ) -> Result<Outcome> {
-        let (kind, most, write_ids) =
-            (file_kind(self.job.request.kind), self.settings.max_num_delta, &snapshot.write_ids);
+        let most = self.settings.max_num_delta;
+        let write_ids = &snapshot.write_ids;
         let (storage, txn, mut highest) = (self.storage.clone(), self.txn.id(), None);
-        let oldest = self.stop.oldest.filter(|_| kind == skep_acid::CompactionKind::Minor);
+        let oldest = self.stop.oldest.filter(|_| kind == Minor);
         let dir = layout.partition.clone();
         let mut step = |inputs: CompactionInputs| {
             let max = inputs.max;
+            let names = [&inputs.originals[..], &inputs.directories].concat();
             let published = self.execute(&plan(Task::Compact { inputs, txn }))?;
+            if let Some(all) = &mut self.lossless_inputs {
+                all.extend(names);
+            }
             self.paths.extend(published.directories.iter().map(|name| dir.join(name.to_string())));
             self.dirs.extend(partition_write(published).dirs);
             highest = highest.max(Some(max));
@@ -209,9 +227,7 @@ impl Run<'_> {
             let Some(all) = layout.compaction_inputs(kind, write_ids, usize::MAX) else { break };
             let (too_many, mut merged) =
                 (all.directories.iter().filter(|name| !name.starts_with("base_")).count() > most, false);
-            while too_many
-                && let Some(run) = layout.compaction_inputs(skep_acid::CompactionKind::Minor, write_ids, most)
-            {
+            while too_many && let Some(run) = layout.compaction_inputs(Minor, write_ids, most) {
                 layout.items.retain(|item| !run.directories.contains(&item.name));
                 match step(run) {
                     // Only a major compaction can take these, however many they are.
@@ -285,7 +301,12 @@ impl Run<'_> {
         let discard = || self.paths.iter().for_each(|path| _ = self.storage.remove(path));
         let (state, message) = match outcome {
             Ok(Outcome::Rewritten(highest_write_id)) => {
-                let committed = self.txn.commit_job(JobOutput { id, highest_write_id, dirs: self.dirs });
+                let committed = self.txn.commit_job(JobOutput {
+                    id,
+                    highest_write_id,
+                    dirs: self.dirs,
+                    lossless_inputs: self.lossless_inputs,
+                });
                 return committed.map(drop).map_err(Error::from).inspect_err(|error| {
                     error.is_interruption().then(discard);
                 });

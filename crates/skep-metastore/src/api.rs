@@ -8,19 +8,19 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use skep_core::{CommitSeq, Millis, TableName, TxnId, WriteId};
+use skep_core::{CommitSeq, Millis, Properties, TableName, TxnId, WriteId};
 
 use crate::*;
 
 /// A whole metastore.
-pub trait Metastore: Catalog + Transactions + CompactionQueue + Debug + Send + Sync {
+pub trait Metastore: Catalog + CatalogChanges + Transactions + CompactionQueue + Debug + Send + Sync {
     /// The time by the metastore's clock, which is the one that all its users share.
     fn now(&self) -> Result<Millis>;
     /// What only Skep's own store has.
     fn extension(&self) -> Option<&dyn Extension>;
 }
 
-/// Databases, tables and partitions. Reads give the latest committed state, and need no transaction.
+/// Databases, tables and partitions: for a [`Metastore`], the latest committed ones. It needs no transaction.
 pub trait Catalog {
     /// Every database, by name.
     fn databases(&self) -> Result<Vec<Database>>;
@@ -30,6 +30,14 @@ pub trait Catalog {
     fn tables(&self, database: &str) -> Result<Vec<Table>>;
     /// The table or view called `name`.
     fn table(&self, name: &TableName) -> Result<Option<Table>>;
+    /// The table with this id.
+    fn table_by_id(&self, id: TableId) -> Result<Option<Table>>;
+    /// A table's partitions by name; for an unpartitioned table, the one called `""`. A dropped table keeps them.
+    fn partitions(&self, table: TableId, filter: &PartitionFilter) -> Result<Vec<Partition>>;
+}
+
+/// What changing the catalog needs besides a [`Commit`].
+pub trait CatalogChanges {
     /// The directory of managed tables, if this metastore chooses that itself.
     fn chosen_warehouse(&self) -> Result<Option<PathBuf>> {
         Ok(None)
@@ -39,21 +47,11 @@ pub trait Catalog {
     fn chosen_location(&self, _table: &Table) -> Result<Option<PathBuf>> {
         Ok(None)
     }
-    /// The table with this id.
-    fn table_by_id(&self, id: TableId) -> Result<Option<Table>>;
-    /// A table's partitions by name; for an unpartitioned table, the one called `""`.
-    /// With a `snapshot`, those that it sees, failing if the table has changed since.
-    fn partitions(
-        &self,
-        table: TableId,
-        filter: &PartitionFilter,
-        snapshot: Option<CommitSeq>,
-    ) -> Result<Vec<Partition>>;
-    /// Makes `changes` and records `steps`, durably and all together. The transaction stays open, so
-    /// that it carries out the steps under its locks.
+    /// Durably gives a new table its id and its directory, and returns it. An abort drops it.
+    fn reserve_table(&self, txn: TxnId, reservation: &Reservation) -> Result<Table>;
+    /// Makes `changes` at once and records `steps`, durably and all together. No rollback undoes that. The
+    /// transaction stays open, so that it carries out the steps under its locks.
     fn apply(&self, txn: TxnId, changes: &[CatalogChange], steps: &FileSteps) -> Result<Applied>;
-    /// Whether a paused writer or cleaner of some earlier table could still act on `location`.
-    fn is_haunted(&self, location: &Path) -> Result<bool>;
     /// Every unfinished intent, oldest first.
     fn intents(&self) -> Result<Vec<Intent>>;
     /// Makes an intent `txn`'s and returns it, unless it is finished or its owner is still alive.
@@ -132,12 +130,17 @@ pub trait CompactionQueue {
 }
 
 /// Commit records, history, source offsets and the cleaner's bookkeeping.
-pub trait Extension: Guests {
+pub trait Extension: Guests + Dropped {
+    /// The catalog as it was just after commit `version`. That must be the snapshot of an open transaction, or
+    /// for partitions a version that one has pinned.
+    fn catalog_at(&self, version: CommitSeq) -> Box<dyn Catalog + '_>;
+    /// The properties of the warehouse.
+    fn warehouse_properties(&self) -> Result<Properties>;
     /// A table's commits, oldest first. At most 1,000 are kept of those whose versions are gone.
     fn history(&self, table: TableId) -> Result<Vec<HistoryRow>>;
-    /// What the table was at a point no later than the transaction's snapshot. Its files then stay
+    /// The version and the view of a table at a point no later than the transaction's snapshot. Its files then stay
     /// until the transaction ends. Fails if they are gone.
-    fn view_as_of(&self, txn: TxnId, table: TableId, as_of: AsOf) -> Result<TableView>;
+    fn view_as_of(&self, txn: TxnId, table: TableId, as_of: AsOf) -> Result<(CommitSeq, TableView)>;
     /// The commits after version `from` up to `to`, oldest first. Every version from `from` on then
     /// stays readable until the transaction ends. Fails if one is gone.
     fn changes(
@@ -148,7 +151,7 @@ pub trait Extension: Guests {
         to: CommitSeq,
     ) -> Result<Vec<CommitRecord>>;
     /// The directories that commits and compactions have published in a partition, oldest first.
-    /// Superseded ones may be among them.
+    /// Superseded ones may be among them. Fails if the table has been condemned.
     fn recorded_dirs(&self, table: TableId, partition: &str) -> Result<Vec<DirRecord>>;
     /// The last offset committed to a table from `source`.
     fn source_offset(&self, table: TableId, source: &str) -> Result<Option<String>>;
@@ -160,23 +163,24 @@ pub trait Extension: Guests {
 
     /// Writes the metastore, as of one instant, as the embedded one of the new warehouse `dir`.
     fn copy_to(&self, dir: &Path) -> Result<()>;
+    /// Overwrites what deleted records have left in the embedded metastore's files.
+    fn scrub(&self) -> Result<()>;
 
-    /// The tables that may hold something to remove.
-    fn chores(&self) -> Result<Vec<Chore>>;
+    /// The live tables that may hold something to remove.
+    fn backlog(&self) -> Result<Vec<Backlog>>;
     /// Starts removing what aborted transactions left in a table. Call this before listing its files.
     fn plan_sweep(&self, table: TableId) -> Result<Sweep>;
     /// Records that the files of `sweep.aborted` are durably gone, but for those of the write ids
     /// `remaining`. Aborts that had stopped are forgotten, and the others are remembered for good.
     fn finish_sweep(&self, txn: TxnId, sweep: &Sweep, remaining: &[WriteId]) -> Result<()>;
-    /// Works out who needs what in a partition, keeping versions superseded less than `keep` ago.
-    /// Call this before listing its files.
-    fn plan_cleaning(&self, table: TableId, partition: &str, keep: Duration) -> Result<CleaningPlan>;
+    /// Works out who needs what in a partition. Call this before listing its files.
+    fn plan_cleaning(&self, table: TableId, partition: &str, keep: Keep) -> Result<CleaningPlan>;
     /// Durably raises the history floor, which must precede deleting. Says no if a reader has come
     /// that the plan does not know.
     fn raise_floor(&self, txn: TxnId, plan: &CleaningPlan) -> Result<bool>;
     /// Records a cleaning: ends or annotates its jobs, and drops the rows that no snapshot needs.
     fn finish_cleaning(&self, txn: TxnId, plan: &CleaningPlan, cleaned: &Cleaned) -> Result<()>;
-    /// Makes a partition a chore, if it is not one yet.
+    /// Adds a partition to the backlog, if it is not there yet.
     fn ask_for_cleaning(&self, table: TableId, partition: &str) -> Result<()>;
     /// Says on a partition's uncleaned jobs why the cleaner cannot go on.
     fn note_cleaning(&self, table: TableId, partition: &str, reason: &str) -> Result<()>;

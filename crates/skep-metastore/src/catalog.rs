@@ -32,6 +32,15 @@ pub mod properties {
     pub const PURGE: &str = "external.table.purge";
     /// Set by Hive 4 on a plain managed table that it has made external.
     pub const TRANSLATED_TO_EXTERNAL: &str = "TRANSLATED_TO_EXTERNAL";
+    /// The rows, files and bytes that `ANALYZE` counted.
+    pub const TOTALS: [&str; 3] = ["numRows", "numFiles", "totalSize"];
+    /// Starts the property that holds a column's least and greatest value, nulls and distinct values, as JSON.
+    pub const COLUMN_STATISTICS: &str = "skep.statistics.";
+
+    /// Whether `key` holds one of the figures of `ANALYZE`.
+    pub fn is_statistic(key: &str) -> bool {
+        TOTALS.contains(&key) || key.starts_with(COLUMN_STATISTICS)
+    }
 }
 
 /// A table's identity, kept through renames and never reused.
@@ -225,7 +234,7 @@ impl From<FileFormat> for StorageFormat {
 pub struct Table {
     /// Given by the metastore.
     pub id: TableId,
-    /// Given by the metastore: the commit that last created, renamed or altered it, or dropped a partition.
+    /// Given by the metastore: the commit that last created, renamed or altered it.
     pub version: CommitSeq,
     /// Given by the metastore.
     pub created: Millis,

@@ -1,20 +1,39 @@
 //! What the metastore tells the cleaner, and what it hears back.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use skep_core::{CommitSeq, Millis, TxnId};
+use skep_core::{CommitSeq, Millis, TxnId, WriteId};
 
 use crate::{TableId, TableView};
 
-/// A table that may hold something to remove.
+/// A live table that may hold something to remove.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Chore {
+pub struct Backlog {
     /// The table.
     pub table: TableId,
-    /// The partitions where a compaction or an overwrite has ended.
-    pub partitions: Vec<String>,
+    /// The partitions where a compaction or an overwrite has ended. One in which all that is left is history has the
+    /// time of its oldest.
+    pub partitions: Vec<(String, Option<Millis>)>,
     /// Whether an aborted transaction may have left files, in any partition.
     pub aborted: bool,
+}
+
+/// For how long the cleaner leaves what has been superseded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Keep {
+    /// What a past version needs.
+    pub history: Duration,
+    /// Anything.
+    pub delay: Duration,
+}
+
+impl Keep {
+    /// Whether the versions before a commit at `time` may go.
+    pub fn has_expired(self, time: Millis, now: Millis) -> bool {
+        let keep = self.history.max(self.delay);
+        keep.is_zero() || time + keep <= now
+    }
 }
 
 /// The transactions that were running at one instant.
@@ -57,16 +76,28 @@ pub struct CleaningPlan {
     pub partition: String,
     /// The oldest version that must stay readable for readers yet to come.
     pub floor: CommitSeq,
-    /// What that version sees. What it finds superseded may go, unless one of `readers` reads it.
+    /// What that version sees. What it finds superseded may go, unless it is needed below.
     pub horizon: TableView,
-    /// The registered snapshots below the floor that may read this partition.
+    /// The inputs of lossless compactions. These may go too, whatever the floor.
+    pub inputs: BTreeSet<String>,
+    /// The last commit whose superseded directories are among those.
+    pub reach: CommitSeq,
+    /// The kept versions that may still read some of `inputs`, since a lossy compaction lies between.
+    pub versions: Vec<TableView>,
+    /// The registered snapshots below `reach` that may read this partition.
     pub readers: Vec<(TxnId, TableView)>,
-    /// The requests for cleaning that this plan serves.
-    pub served: Vec<i64>,
-    /// A transaction whose reading of the past keeps the floor down.
+    /// What has only lower write ids belongs to a dropped partition of an adopted table, and never goes.
+    pub spared_below: Option<WriteId>,
+    /// The requests for cleaning that this plan ends.
+    pub expired: Vec<i64>,
+    /// Those for which it leaves nothing but history.
+    pub retained: Vec<i64>,
+    /// The first commit that still has a request, if any has.
+    pub oldest: Option<CommitSeq>,
+    /// Whether the partition then has no request left.
+    pub is_last: bool,
+    /// A transaction whose reading of the past holds others back.
     pub pinned_by: Option<TxnId>,
-    /// When retention lets the floor rise further.
-    pub retained_until: Option<Millis>,
 }
 
 /// What a cleaning left in its partition.

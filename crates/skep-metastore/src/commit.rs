@@ -7,7 +7,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use skep_core::{CommitSeq, Millis, WriteId};
 
-use crate::{JobOutput, Partition, TableId};
+use crate::{Actions, CatalogChange, JobOutput, Partition, TableId};
 
 /// Row ids: for each original write id and `bucket` value, the row numbers.
 pub type DeletedRows = BTreeMap<(WriteId, i32), RoaringTreemap>;
@@ -82,8 +82,8 @@ pub struct SourceOffset {
 /// What a transaction did to one table.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableWrite {
-    /// For `SHOW HISTORY`, such as `INSERT`.
-    pub operation: String,
+    /// What its statements did.
+    pub operation: Actions,
     /// The rows it inserted. An update counts here and as deleted.
     pub rows_inserted: u64,
     /// The rows it deleted or replaced.
@@ -92,8 +92,6 @@ pub struct TableWrite {
     pub merge_inserted: bool,
     /// Its writes, by partition name.
     pub partitions: BTreeMap<String, PartitionWrite>,
-    /// Partitions that appear with the commit, unless they exist by then.
-    pub new_partitions: Vec<Partition>,
     /// The position of the feed that the rows came from.
     pub source_offset: Option<SourceOffset>,
 }
@@ -101,10 +99,19 @@ pub struct TableWrite {
 /// Everything that one commit makes visible.
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
+    /// The changes to the catalog, in order.
+    pub catalog: Vec<CatalogChange>,
     /// The writes, by table.
     pub tables: BTreeMap<TableId, TableWrite>,
     /// The compaction that it finishes.
     pub job: Option<JobOutput>,
+}
+
+impl Commit {
+    /// Whether it has nothing to make visible.
+    pub fn is_empty(&self) -> bool {
+        self.catalog.is_empty() && self.tables.is_empty() && self.job.is_none()
+    }
 }
 
 /// One commit of a streaming batch.
@@ -116,6 +123,8 @@ pub struct BatchCommit {
     pub write_id: WriteId,
     /// What it wrote.
     pub write: TableWrite,
+    /// Partitions that appear with it, unless they exist by then.
+    pub new_partitions: Vec<Partition>,
     /// The offset that the write's source must still have, so that of two feeds of it only one commits.
     pub previous_offset: Option<String>,
 }
@@ -129,8 +138,8 @@ pub struct HistoryRow {
     pub time: Millis,
     /// Who committed it.
     pub user: String,
-    /// What it did. `REBALANCE` replaces partitions with the rows they had.
-    pub operation: String,
+    /// What it did.
+    pub operation: Actions,
     /// The rows it inserted.
     pub rows_inserted: u64,
     /// The rows it deleted or replaced.
@@ -155,6 +164,8 @@ pub enum AsOf {
     Version(CommitSeq),
     /// This instant.
     Time(Millis),
+    /// The oldest version that is still kept.
+    Oldest,
 }
 
 /// Each write id and `bucket` in little-endian order, followed by its bitmap in Roaring's portable format.

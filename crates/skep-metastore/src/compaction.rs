@@ -155,6 +155,8 @@ pub struct JobOutput {
     pub highest_write_id: WriteId,
     /// The directories it published with its transaction's `_v` suffix.
     pub dirs: Vec<DirRecord>,
+    /// The entries of the partition that it read, if every version that they hold can be read from its output.
+    pub lossless_inputs: Option<Vec<String>>,
 }
 
 /// How many ended jobs to keep for each partition.

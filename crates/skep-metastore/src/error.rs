@@ -32,8 +32,12 @@ pub enum Error {
     PartitionExists { table: TableName, partition: String },
     #[error("location {} overlaps that of managed table {table}", location.display())]
     LocationInUse { location: PathBuf, table: TableName },
-    #[error("table {0} was created, renamed, altered or lost a partition after this transaction's snapshot")]
+    #[error(
+        "another transaction has created, changed or dropped table {0} since this one's snapshot; run it again"
+    )]
     TableChanged(TableName),
+    #[error("another transaction has changed database {0} since this one's snapshot; run it again")]
+    DatabaseChanged(String),
     #[error("Skep cannot use {table}, because of {what}")]
     Foreign { table: TableName, what: String },
 
@@ -56,7 +60,7 @@ pub enum Error {
     HistoryGone { table: TableName, version: CommitSeq, oldest: CommitSeq },
     #[error("version {version} does not exist yet: the latest in this snapshot is {latest}")]
     FutureVersion { version: CommitSeq, latest: CommitSeq },
-    #[error("table {0} did not exist at that time")]
+    #[error("table {0} did not exist at that time, or was replaced later and that history has expired")]
     BeforeCreation(TableName),
     #[error("the range of versions from {from} to {to} runs backwards")]
     BackwardRange { from: CommitSeq, to: CommitSeq },
@@ -128,6 +132,7 @@ impl Error {
                 | Self::Deadlock { .. }
                 | Self::SourceMoved { .. }
                 | Self::TableChanged(_)
+                | Self::DatabaseChanged(_)
                 | Self::TableDropped(_)
                 | Self::SnapshotTooOld(_)
         )

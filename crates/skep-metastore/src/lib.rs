@@ -8,6 +8,7 @@
 //! Invariant: every change runs in one database transaction that holds the counter row, so commits,
 //! aborts, lock grants, snapshots and the cleaner's decisions have one order. No table file is touched.
 
+mod action;
 mod api;
 pub mod background;
 mod catalog;
@@ -15,6 +16,7 @@ mod change;
 mod cleaning;
 mod commit;
 mod compaction;
+mod dropped;
 mod error;
 mod guest;
 pub mod hive;
@@ -23,18 +25,22 @@ mod remote;
 mod sql;
 mod txn;
 
-pub use api::{Catalog, CompactionQueue, Extension, Metastore, Transactions};
+pub use action::{Action, Actions};
+pub use api::{Catalog, CatalogChanges, CompactionQueue, Extension, Metastore, Transactions};
 pub use catalog::{
     Acid, Bucketing, CheckConstraint, Column, Database, FileFormat, KeyConstraint, KeyKind, Partition,
     PartitionFilter, SortColumn, StorageFormat, Table, TableId, TableKind, properties,
 };
-pub use change::{Applied, CatalogChange, EXISTING_FILES, ExistingWrites, FileSteps, Intent};
-pub use cleaning::{Chore, Cleaned, CleaningPlan, OpenTxns, Sweep};
+pub use change::{
+    Annotation, Applied, CatalogChange, EXISTING_FILES, ExistingWrites, FileSteps, Intent, Reservation,
+};
+pub use cleaning::{Backlog, Cleaned, CleaningPlan, Keep, OpenTxns, Sweep};
 pub use commit::{
     AsOf, BatchCommit, Commit, CommitRecord, DeletedRows, DirRecord, FileRecord, HistoryRow, PartitionWrite,
     SourceOffset, TableWrite,
 };
 pub use compaction::{CompactionKind, Job, JobId, JobOutput, JobRequest, JobState, Retention};
+pub use dropped::{Disposal, Dropped, DroppedFilter, DroppedTable, Occupants, Readers, Removal};
 pub use error::{Error, Result};
 pub use guest::{GuestState, GuestWrite, Guests, Uncommitted};
 pub use lock::{

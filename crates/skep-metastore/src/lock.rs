@@ -135,8 +135,8 @@ pub enum LockScope {
     Subtree,
 }
 
-/// What a write lock is for, mildest first. Hive's modes depend on it, and Skep's do not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What a write lock is for, mildest first. Hive's modes depend on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Purpose {
     /// Adding rows.
     Insert,
@@ -144,6 +144,8 @@ pub enum Purpose {
     Change,
     /// Replacing them all.
     Replace,
+    /// Putting another table in this one's place. Guests ask for a table by its name, so this keeps their readers out.
+    Redefine,
 }
 
 /// One lock of a request.
@@ -156,7 +158,7 @@ pub struct Lock {
     /// Whether it covers what is below the object.
     pub scope: LockScope,
     /// What it is for, if it is for writing a transactional table.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purpose: Option<Purpose>,
 }
 
@@ -196,6 +198,9 @@ pub struct LockRequest {
     pub explicit: bool,
     /// A transaction of the same session whose locks are not in this request's way.
     pub ally: Option<TxnId>,
+    /// Whether another engine asks. The metastore fills this in.
+    #[serde(default)]
+    pub is_guests: bool,
 }
 
 /// Where a request stands.
@@ -296,7 +301,14 @@ impl Queued {
 
     /// The place of the first of this request's locks that is in the way of `other`.
     pub fn obstacle_to(&self, other: &Self) -> Option<usize> {
-        let conflicts = |lock: &Lock| other.request.locks.iter().any(|wanted| wanted.conflicts_with(lock));
+        let shuts_out =
+            |one: &Lock, guests: &Lock| one.purpose == Some(Purpose::Redefine) && guests.touches(&one.object);
+        let conflict = |ours: &Lock, theirs: &Lock| {
+            ours.conflicts_with(theirs)
+                || (other.request.is_guests && shuts_out(ours, theirs))
+                || (self.request.is_guests && shuts_out(theirs, ours))
+        };
+        let conflicts = |ours: &Lock| other.request.locks.iter().any(|theirs| conflict(ours, theirs));
         if self.party() == other.party() { None } else { self.request.locks.iter().position(conflicts) }
     }
 }

@@ -1,5 +1,6 @@
 //! Transactions as the metastore records them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -95,4 +96,6 @@ pub struct TableView {
     pub write_ids: ValidWriteIds,
     /// The transaction ids in `_v` suffixes that it sees. A directory with any other suffix is invisible.
     pub compactions: Committed,
+    /// For a past version, those among them that came later, and whose output and history it reads row by row.
+    pub later_compactions: BTreeSet<TxnId>,
 }

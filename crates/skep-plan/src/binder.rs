@@ -94,8 +94,11 @@ pub trait Catalog {
     fn table(&mut self, name: &TableName, version: Option<Version>) -> Result<Resolved>;
     /// The rows of some files, of whose columns the query names at least `selected`.
     fn file(&mut self, source: &skep_hiveql::ast::FileSource, selected: Vec<String>) -> Result<Source>;
-    /// The changes to `name` after commit `from` and up to commit `to`, or up to the newest.
-    fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> Result<Source>;
+    /// The changes to `name` after commit `from` and up to commit `to`, or up to the newest. The first source
+    /// has today's columns, and any others are from when the table had different ones.
+    fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> Result<Vec<Source>>;
+    /// The one value of `query`, which a version is computed by.
+    fn evaluate(&mut self, query: crate::Bound) -> Result<ArrayRef>;
     /// The values of the statement's `?`s, each an array of one. An `INSERT` of `VALUES` may have several
     /// sets, and adds its rows for each.
     fn parameters(&self) -> &[Vec<ArrayRef>] {

@@ -27,16 +27,18 @@ struct Old {
     values: Vec<Typed>,
     row_id: Typed,
     table: Option<String>,
+    /// Whether a partition column is assigned.
+    may_move: bool,
 }
 
 impl Binder<'_> {
     /// Binds an `UPDATE`.
     pub fn bind_update(&mut self, target: &Target, update: &Update) -> Result<Write> {
         self.with(&update.target.with, |binder| {
-            let (Rel { plan, scope }, old) =
+            let (Rel { plan, scope }, mut old) =
                 binder.matching_rows(target, &update.target, update.filter.as_ref())?;
-            let values = binder.assigned(target, &old, &scope, &update.assignments)?;
-            binder.change(plan, values, old.row_id, lit(true), lit(true))
+            let values = binder.assigned(target, &mut old, &scope, &update.assignments)?;
+            binder.change(plan, target, values, old, lit(true), lit(true))
         })
     }
 
@@ -44,7 +46,7 @@ impl Binder<'_> {
     pub fn bind_delete(&mut self, target: &Target, delete: &Delete) -> Result<Write> {
         self.with(&delete.target.with, |binder| {
             let (rel, old) = binder.matching_rows(target, &delete.target, delete.filter.as_ref())?;
-            binder.change(rel.plan, partition_only(target, &old)?, old.row_id, lit(true), lit(false))
+            binder.change(rel.plan, target, partition_only(target, &old)?, old, lit(true), lit(false))
         })
     }
 
@@ -52,7 +54,7 @@ impl Binder<'_> {
     /// one is matched twice.
     pub fn bind_merge(&mut self, target: &Target, merge: &Merge) -> Result<Write> {
         self.with(&merge.target.with, |binder| {
-            let (rows, old) = binder.matching_rows(target, &merge.target, None)?;
+            let (rows, mut old) = binder.matching_rows(target, &merge.target, None)?;
             let source = binder.relation(&merge.source)?;
             let source_scope = source.scope.clone();
             let is_insert = |clause: &ast::MergeClause| matches!(clause.action, MergeAction::Insert { .. });
@@ -79,7 +81,7 @@ impl Binder<'_> {
                 match &clause.action {
                     MergeAction::Delete => {}
                     MergeAction::Update(assignments) => {
-                        rows.push((is_chosen.clone(), binder.assigned(target, &old, scope, assignments)?))
+                        rows.push((is_chosen.clone(), binder.assigned(target, &mut old, scope, assignments)?))
                     }
                     MergeAction::Insert { columns, values } => {
                         rows.push((is_chosen.clone(), binder.inserted(target, scope, columns, values)?))
@@ -110,8 +112,9 @@ impl Binder<'_> {
             let inserts = rows.into_iter().map(|(when, _)| when).collect();
             binder.change(
                 plan,
+                target,
                 values,
-                old.row_id,
+                old,
                 connect(deletes, Operator::Or),
                 connect(inserts, Operator::Or),
             )
@@ -144,7 +147,7 @@ impl Binder<'_> {
             plan = self.filtered(plan, (&scope).into(), filter)?;
         }
         let table = scope.columns[0].table.clone();
-        Ok((Rel { plan, scope }, Old { values, row_id, table }))
+        Ok((Rel { plan, scope }, Old { values, row_id, table, may_move: false }))
     }
 
     /// Partition values stay in the form that queries use.
@@ -155,7 +158,7 @@ impl Binder<'_> {
     fn assigned(
         &mut self,
         target: &Target,
-        old: &Old,
+        old: &mut Old,
         scope: &Scope,
         assignments: &[Assignment],
     ) -> Result<Vec<Typed>> {
@@ -166,14 +169,13 @@ impl Binder<'_> {
                 "is not a column of the table being changed"
             } else if seen.contains(&index) {
                 "is set twice"
-            } else if index >= target.width {
-                "is a partition column and cannot be updated; delete the row and insert it again"
             } else if target.bucketed_by.contains(&column.text) {
                 "is a bucketing column and cannot be updated; delete the row and insert it again"
             } else {
                 seen.push(index);
-                values[index] =
-                    self.stored(scope.into(), Some(value), &target.columns[index], Form::Lossless)?;
+                old.may_move |= index >= target.width;
+                let form = self.change_form(target, index);
+                values[index] = self.stored(scope.into(), Some(value), &target.columns[index], form)?;
                 continue;
             };
             return invalid(column.at, format!("{} {problem}", column.text));
@@ -199,21 +201,25 @@ impl Binder<'_> {
     fn change(
         &mut self,
         plan: LogicalPlan,
+        target: &Target,
         values: Vec<Typed>,
-        row_id: Typed,
+        old: Old,
         delete: Expr,
         insert: Expr,
     ) -> Result<Write> {
         let flags =
-            [("row_id", row_id), ("delete", Typed::boolean(delete)), ("insert", Typed::boolean(insert))];
+            [("row_id", old.row_id), ("delete", Typed::boolean(delete)), ("insert", Typed::boolean(insert))];
+        let old_partition = old.values.into_iter().skip(target.width).filter(|_| old.may_move);
         let columns = values
             .into_iter()
             .map(|value| ("value", value))
             .chain(flags)
+            .chain(old_partition.map(|value| ("old", value)))
             .map(|(name, value)| Column::new(name, value));
         Ok(Write {
             rows: WriteRows::Plan(Box::new(self.project(plan, columns.collect())?.plan)),
             changes: true,
+            moves: old.may_move,
         })
     }
 }

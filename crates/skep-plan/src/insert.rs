@@ -15,7 +15,7 @@ use crate::expr::Names;
 use crate::query::select::row_wise;
 use crate::query::{Rel, check_widths, evaluate_all};
 use crate::scope::{Column, Scope};
-use crate::{Binder, Bound, PlanError, Result, Typed};
+use crate::{Binder, Bound, PlanError, Result, Source, Typed};
 
 /// A table, as a write sees it.
 #[derive(Clone, Debug)]
@@ -42,13 +42,16 @@ pub struct TargetColumn {
 /// The rows of a write. Their columns are those of the target, partition columns last, in any form.
 ///
 /// A change to existing rows has three more: the row id of the target row that was matched, if any, and two
-/// booleans that say whether to delete that row and whether to insert this one.
+/// booleans that say whether to delete that row and whether to insert this one. If it may move a row to
+/// another partition, the partition columns of the matched row follow those.
 #[derive(Debug)]
 pub struct Write {
     /// The rows.
     pub rows: WriteRows,
     /// Whether the rows have the three columns of a change.
     pub changes: bool,
+    /// Whether they also have the matched row's partition.
+    pub moves: bool,
 }
 
 /// Rows still to compute, or already at hand.
@@ -151,7 +154,11 @@ impl Binder<'_> {
                     evaluate_all(rows.iter().map(cell).collect::<Result<_>>()?, at)?,
                 ));
             }
-            return Ok(Write { rows: WriteRows::Batch(RecordBatch::try_from_iter(arrays)?), changes: false });
+            return Ok(Write {
+                rows: WriteRows::Batch(RecordBatch::try_from_iter(arrays)?),
+                changes: false,
+                moves: false,
+            });
         }
         let Rel { plan, scope } = self.with(with, |binder| binder.query(query))?;
         let listed = target.listed(names, &fixed_columns, scope.columns.len(), at)?;
@@ -169,7 +176,11 @@ impl Binder<'_> {
             };
             columns.push(Column::new(name, value));
         }
-        Ok(Write { rows: WriteRows::Plan(Box::new(self.project(plan, columns)?.plan)), changes: false })
+        Ok(Write {
+            rows: WriteRows::Plan(Box::new(self.project(plan, columns)?.plan)),
+            changes: false,
+            moves: false,
+        })
     }
 
     /// Binds the insert of a bound query whose columns at `order` are the target's.
@@ -184,7 +195,43 @@ impl Binder<'_> {
             Ok(Column::new(name, value.store(ty, Form::Query, name, &self.env, Position::default())?))
         };
         let columns = target.columns.iter().zip(order).map(copy).collect::<Result<_>>()?;
-        Ok(Write { rows: WriteRows::Plan(Box::new(self.project(bound.plan, columns)?.plan)), changes: false })
+        Ok(Write {
+            rows: WriteRows::Plan(Box::new(self.project(bound.plan, columns)?.plan)),
+            changes: false,
+            moves: false,
+        })
+    }
+
+    /// Binds the copy of all the rows of `source` into `target`. `origin` gives the column that each of the target's
+    /// takes, or none for its default. Values whose type stays are copied exactly as they are stored.
+    pub fn bind_rewrite(
+        &mut self,
+        target: &Target,
+        source: Source,
+        origin: impl Fn(&str) -> Option<String>,
+    ) -> Result<Write> {
+        let at = Position::default();
+        let Rel { plan, scope } = self.scan(&target.name.table, source, at)?;
+        let mut columns = Vec::new();
+        for (index, each) in target.columns.iter().enumerate() {
+            let Field { name, ty } = &each.field;
+            let found = origin(name).and_then(|origin| scope.star(None).find(|column| column.name == origin));
+            let value = match found {
+                Some(Column { value, lossless: Some(stored), .. })
+                    if value.ty == *ty && index < target.width =>
+                {
+                    Typed::new(stored.clone(), ty.clone())
+                }
+                Some(found) => found.value.clone().store(ty, Form::Query, name, &self.env, at)?,
+                None => self.bind_default(each)?,
+            };
+            columns.push(Column::new(name, value));
+        }
+        Ok(Write {
+            rows: WriteRows::Plan(Box::new(self.project(plan, columns)?.plan)),
+            changes: false,
+            moves: false,
+        })
     }
 
     /// Binds `column`'s default.

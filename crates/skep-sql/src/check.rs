@@ -4,8 +4,8 @@
 use skep_acid::Layout;
 use skep_core::TableName;
 use skep_hiveql::quoted_name;
-use skep_metastore::{PartitionFilter, Table};
-use skep_txn::{Access, Engine, Operation, Wait};
+use skep_metastore::{AsOf, PartitionFilter, Table};
+use skep_txn::{Access, Engine, Operation, Transaction, Wait};
 
 use crate::{Error, Result, Warehouse};
 
@@ -20,6 +20,23 @@ pub struct Checked {
     pub faults: Vec<Error>,
     /// Why it was not looked at: it is of a kind that only Hive can read, such as a materialized view.
     pub skipped: Option<Error>,
+}
+
+/// Checks the files that the oldest version of `table` needs and the present one does not.
+fn check_history(txn: &Transaction, table: &Table, checked: &mut Checked) -> Result<()> {
+    let engine = txn.engine();
+    let oldest = txn.past(table, AsOf::Oldest)?;
+    let present = txn.view(table)?.into();
+    let snapshot = oldest.view.clone().into();
+    for partition in txn.past_partitions(table, &oldest, &PartitionFilter::All)? {
+        let dir = engine.partition_dir(table, &partition);
+        let layout = Layout::read(&**engine.storage(), &dir, &snapshot)?;
+        let live = Layout::read(&**engine.storage(), &dir, &present)?;
+        for outcome in engine.check_history(table, &partition, (&snapshot, &layout), (&present, &live))? {
+            checked.faults.extend(outcome.err().map(Error::from));
+        }
+    }
+    Ok(())
 }
 
 impl Warehouse {
@@ -54,6 +71,9 @@ impl Warehouse {
             let mut txn = engine.session(&user).begin(self.settings())?;
             txn.lock(&[Access::table(table, Operation::Read)], &Wait::new("skep check"))?;
             let snapshot = txn.view(table)?.into();
+            if !engine.is_beside_hive() {
+                check_history(&txn, table, checked)?;
+            }
             for partition in txn.partitions(table, &PartitionFilter::All)? {
                 let layout =
                     Layout::read(&**engine.storage(), &engine.partition_dir(table, &partition), &snapshot)?;

@@ -1,5 +1,6 @@
 //! What one statement knows of its session.
 
+use std::cell::RefCell;
 use std::fs::Permissions;
 use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
@@ -10,9 +11,10 @@ use skep_core::storage::StorageError;
 use skep_hiveql::ast::ObjectName;
 use skep_metastore::{Blocker, Database, Table};
 use skep_plan::suggestion;
-use skep_txn::{Engine, Wait};
+use skep_txn::{CatalogView, Engine, Wait};
 use tempfile::TempDir;
 
+use crate::query::Computed;
 use crate::runner::Runner;
 use crate::session::Registered;
 use crate::{Control, Error, Parameters, Result, Warehouse};
@@ -61,6 +63,9 @@ pub(crate) struct Context<'a> {
     pub on_wait: Option<&'a OnWait>,
     pub text: &'a str,
     pub in_transaction: bool,
+    /// What its transaction sees of the warehouse, or until it has one the latest state.
+    pub view: RefCell<CatalogView>,
+    pub computed: RefCell<Computed>,
 }
 
 impl Deref for Context<'_> {
@@ -89,14 +94,23 @@ impl Context<'_> {
         }
     }
 
-    pub fn database(&self, name: &str) -> Result<Database> {
-        let database = self.warehouse.engine().metastore().database(name)?;
-        Ok(database.ok_or_else(|| skep_metastore::Error::NoSuchDatabase(name.to_owned()))?)
+    /// The warehouse's catalog, as the statement sees it.
+    pub fn catalog(&self) -> CatalogView {
+        self.view.borrow().clone()
     }
 
-    /// The table or view `name` as it is now, outside any snapshot.
+    /// The catalog that has `name`.
+    pub fn catalog_of(&self, name: &TableName) -> Result<CatalogView> {
+        Ok(if self.is_temporary(name)? { self.engine_of(name)?.catalog() } else { self.catalog() })
+    }
+
+    pub fn database(&self, name: &str) -> Result<Database> {
+        Ok(self.catalog().existing_database(name)?)
+    }
+
+    /// The table or view `name`.
     pub fn find(&self, name: &TableName) -> Result<Option<Table>> {
-        Ok(self.engine_of(name)?.metastore().table(name)?)
+        Ok(self.catalog_of(name)?.table(name)?)
     }
 
     /// As [`find`](Self::find), for a table that must exist.
@@ -104,7 +118,7 @@ impl Context<'_> {
         if let Some(table) = self.find(name)? {
             return Ok(table);
         }
-        let others = self.warehouse.engine().metastore().tables(&name.database)?;
+        let others = self.catalog().tables(&name.database)?;
         let hint = suggestion(&name.table, others.iter().map(|other| other.name.table.as_str()));
         Err(Error::NoSuchTable { name: name.clone(), hint })
     }
@@ -129,5 +143,5 @@ pub(crate) fn waiting<T>(
     lock: impl FnOnce(&Wait<'_>) -> skep_txn::Result<T>,
 ) -> Result<T> {
     let tell = |blocker: &Blocker| on_wait.map_or((), |on_wait| on_wait(&format!("waiting for {blocker}")));
-    Ok(lock(&Wait { statement, cancel: Some(&control.cancelled), on_wait: Some(&tell) })?)
+    Ok(lock(&Wait { statement, cancel: Some(&control.cancelled), on_wait: Some(&tell), budget: None })?)
 }

@@ -214,11 +214,14 @@ fn txn_kind(error: &skep_txn::Error) -> ErrorKind {
         LockTimeout { .. } | IntentTimeout(_) => ErrorKind::LockTimeout,
         Cancelled => ErrorKind::Cancelled,
         FileMissing(_) | FileAltered(_) | StrayFile(_) | FileResized { .. } => ErrorKind::Data,
-        Metastore(NoSuchDatabase(_) | NoSuchTable(_) | NoSuchPartition { .. }) => ErrorKind::NotFound,
+        Metastore(NoSuchDatabase(_) | NoSuchTable(_) | NoSuchPartition { .. }) | NothingToUndrop(_) => {
+            ErrorKind::NotFound
+        }
         Metastore(DatabaseExists(_) | TableExists(_) | PartitionExists { .. }) => ErrorKind::AlreadyExists,
         Metastore(Sqlite { .. } | Postgres(_) | Hive(_) | metastore::Error::Storage(_))
         | skep_txn::Error::Storage(_)
         | Files(skep_acid::Error::Storage(_))
+        | Unremoved { .. }
         | ZooKeeper { .. } => ErrorKind::System,
         _ => ErrorKind::Invalid,
     }

@@ -149,13 +149,9 @@ impl<'t> Spec<'t> {
         Ok(self.some_existing(cx)?.remove(0))
     }
 
-    /// The partitions that match, as they are now.
+    /// The partitions that match.
     pub fn matching(&self, cx: &Context<'_>) -> Result<Vec<Partition>> {
-        self.select(cx.engine_of(&self.table.name)?.metastore().partitions(
-            self.table.id,
-            &self.filter(),
-            None,
-        )?)
+        self.select(cx.catalog_of(&self.table.name)?.partitions(self.table, &self.filter())?)
     }
 
     /// As [`matching`](Self::matching), but a clause that matches nothing is an error.

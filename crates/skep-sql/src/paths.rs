@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use skep_acid::{DataFile, enclosing_delta, list_files};
 use skep_core::storage::{Url, absolute, is_hidden, real_path as real};
-use skep_metastore::PartitionFilter;
+use skep_metastore::{PartitionFilter, Table};
 
 use crate::context::Context;
 use crate::{Error, Result};
@@ -87,11 +87,18 @@ impl Context<'_> {
     pub fn require_unguarded<'p>(&self, paths: impl IntoIterator<Item = &'p Path>) -> Result<()> {
         let engine = self.warehouse.engine();
         let mut guarded = vec![(real(&engine.root().join("_metastore")), "the metastore".to_owned())];
-        for database in engine.metastore().databases()? {
-            for table in engine.metastore().tables(&database.name)? {
+        let catalog = self.catalog().latest();
+        if !engine.is_beside_hive() {
+            let kept = engine.dropped_tables()?.into_iter().filter(|dropped| dropped.removal.removes_files);
+            let guard =
+                |table: Table| (real(&engine.table_dir(&table)), format!("the dropped table {}", table.name));
+            guarded.extend(kept.map(|dropped| guard(dropped.table)));
+        }
+        for database in catalog.databases()? {
+            for table in catalog.tables(&database.name)? {
                 let mut dirs = vec![engine.table_dir(&table)];
                 if table.is_read_only() {
-                    let partitions = engine.metastore().partitions(table.id, &PartitionFilter::All, None)?;
+                    let partitions = catalog.partitions(&table, &PartitionFilter::All)?;
                     dirs.extend(
                         partitions
                             .iter()

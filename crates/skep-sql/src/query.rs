@@ -1,5 +1,6 @@
 //! A query from its syntax tree to its rows.
 
+use arrow::array::ArrayRef;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::logical_expr::LogicalPlan;
 use skep_core::{Field, Form, TableName};
@@ -31,6 +32,20 @@ pub(crate) struct Query {
     pub changes: Option<TableName>,
     /// Whether it must run in this process, whatever it reads.
     pub stays: bool,
+}
+
+/// The values that binding a statement needs from queries, such as a version of `table_changes`.
+///
+/// Binding reads no table. So it stops at the first value that it lacks, that is computed in the statement's
+/// transaction, and the statement is bound again.
+#[derive(Default)]
+pub(crate) struct Computed {
+    /// In the order in which they are asked for.
+    pub values: Vec<ArrayRef>,
+    /// How many of them this binding has taken.
+    pub taken: usize,
+    /// The query of the next one, and its column.
+    pub wanted: Option<(Query, Vec<Field>)>,
 }
 
 impl Query {

@@ -7,6 +7,7 @@ use skep_metastore::Table;
 use skep_txn::{Access, Operation, Transaction};
 
 use crate::context::Context;
+use crate::ddl::Purge;
 use crate::{Control, Error, Result, Warehouse};
 
 /// A transaction of the warehouse, and what is to follow its commit.
@@ -16,6 +17,8 @@ pub(crate) struct Main {
     pub txn: Option<Transaction>,
     /// The files that `LOAD DATA` is moving. They go once their rows are committed.
     pub loaded: Vec<PathBuf>,
+    /// The history to erase once it has committed and holds no lock.
+    pub purges: Vec<Purge>,
 }
 
 impl Main {
@@ -28,7 +31,7 @@ impl Main {
         for error in files.filter_map(|path| warehouse.engine().storage().remove(&path).err()) {
             control.warn(format!("the rows were loaded, but their file is still there: {error}"));
         }
-        Ok(())
+        self.purges.iter().try_for_each(|purge| purge.run(warehouse, settings, control))
     }
 }
 
@@ -49,11 +52,12 @@ impl<'a> Transactions<'a> {
     /// The transaction for the warehouse's lasting objects.
     pub fn lasting(&mut self) -> Result<&mut Transaction> {
         let txn = self.main.txn.take().map_or_else(|| self.cx.session.begin(&self.cx.settings), Ok)?;
+        self.cx.view.replace(txn.catalog().clone());
         Ok(self.main.txn.insert(txn))
     }
 
     /// The transaction for the session's temporary tables.
-    pub fn fleeting(&mut self) -> Result<&mut Transaction> {
+    pub fn temporary(&mut self) -> Result<&mut Transaction> {
         let begin = || {
             let session = self.cx.temporary.create(self.cx.warehouse.settings())?.session(&self.cx.env.user);
             let mut txn = session.begin(&Settings::default())?;
@@ -66,11 +70,11 @@ impl<'a> Transactions<'a> {
 
     /// The transaction for the table `name`.
     pub fn of(&mut self, name: &TableName) -> Result<&mut Transaction> {
-        if self.cx.is_temporary(name)? { self.fleeting() } else { self.lasting() }
+        if self.cx.is_temporary(name)? { self.temporary() } else { self.lasting() }
     }
 
-    /// Takes the locks for `accesses`. No one else can reach a temporary table, so it needs none.
-    pub fn lock(&mut self, accesses: Vec<Access>) -> Result<()> {
+    /// Those of `accesses` that need locks. No one else can reach a temporary table.
+    fn shared(&self, accesses: Vec<Access>) -> Result<Vec<Access>> {
         let mut shared = Vec::new();
         for access in accesses {
             match access.object.table_name() {
@@ -82,6 +86,18 @@ impl<'a> Transactions<'a> {
                 _ => shared.push(access),
             }
         }
+        Ok(shared)
+    }
+
+    /// Whether it has the locks for `accesses`.
+    pub fn holds(&self, accesses: &[Access]) -> Result<bool> {
+        let shared = self.shared(accesses.to_vec())?;
+        Ok(self.main.txn.as_ref().is_some_and(|txn| txn.holds(&shared)))
+    }
+
+    /// Takes the locks for `accesses`.
+    pub fn lock(&mut self, accesses: Vec<Access>) -> Result<()> {
+        let shared = self.shared(accesses)?;
         if shared.is_empty() {
             return Ok(());
         }

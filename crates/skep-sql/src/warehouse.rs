@@ -116,11 +116,12 @@ impl Warehouse {
         &self.0.background
     }
 
-    /// Queues and starts the compactions that a commit calls for.
+    /// Queues and starts the compactions and removals that a commit calls for.
     pub fn after_commit(&self, committed: &Committed, settings: &Settings) {
         for (table, partitions) in &committed.written {
             self.0.background.after_commit(table, partitions, settings);
         }
+        committed.dropped.iter().for_each(|table| self.0.background.wake(table, settings));
     }
 }
 

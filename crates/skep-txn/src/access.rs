@@ -21,7 +21,9 @@ pub enum Operation {
     Write,
     /// A `MERGE` that inserts, `INSERT OVERWRITE`, `TRUNCATE`, or rebalancing.
     ExclusiveWrite,
-    /// A change that affects only future partitions, such as `SET FILEFORMAT` on a partitioned table.
+    /// Putting another table in this one's place: `CREATE OR REPLACE`, or a change that rewrites it.
+    Replace,
+    /// A change that no file depends on: `ANALYZE`, or `SET FILEFORMAT` on a partitioned table.
     AlterFuture,
     /// Any other DDL: create, drop, rename or alter, on a database, table or partition.
     Define,
@@ -104,11 +106,14 @@ impl Access {
         let mode = match self.operation {
             Operation::Read | Operation::AlterFuture => LockMode::SharedRead,
             Operation::Write if transactional => LockMode::SharedWrite,
-            Operation::ExclusiveWrite if transactional => LockMode::ExclWrite,
-            Operation::Write | Operation::ExclusiveWrite | Operation::Define => LockMode::Exclusive,
+            Operation::ExclusiveWrite | Operation::Replace if transactional => LockMode::ExclWrite,
+            Operation::Write | Operation::ExclusiveWrite | Operation::Replace | Operation::Define => {
+                LockMode::Exclusive
+            }
         };
         let scope = if transactional { LockScope::Subtree } else { LockScope::Object };
-        let purpose = matches!(mode, LockMode::SharedWrite | LockMode::ExclWrite).then_some(self.purpose);
+        let purpose = if self.operation == Operation::Replace { Purpose::Redefine } else { self.purpose };
+        let purpose = matches!(mode, LockMode::SharedWrite | LockMode::ExclWrite).then_some(purpose);
         Lock { object: self.object.clone(), mode, scope, purpose }
     }
 }

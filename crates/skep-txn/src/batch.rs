@@ -14,13 +14,10 @@ use arrow::array::RecordBatch;
 use skep_acid::{Bucketing, StreamedDelta, WriteSpec};
 use skep_core::storage::is_remote;
 use skep_core::{CommitSeq, Millis, StatementId, WriteId};
-use skep_metastore::{Abort, BatchCommit, Partition, PartitionFilter, SourceOffset, Table, TableWrite};
+use skep_metastore::{Abort, Action, BatchCommit, Partition, SourceOffset, Table, TableWrite};
 
 use crate::ddl::require_partition_name;
-use crate::{Access, Operation, Result, Transaction, lock_list, partition_write};
-
-/// What `SHOW HISTORY` calls a batch's commits.
-pub const STREAM_OPERATION: &str = "STREAM";
+use crate::{Access, Destination, Operation, Result, Transaction, lock_list, partition_write};
 
 const FEATURE: &str = "streaming ingest";
 
@@ -115,11 +112,8 @@ impl Batch {
             Entry::Vacant(place) => {
                 let (engine, table) = (&self.txn.engine, &self.table);
                 require_partition_name(table, name)?;
-                let named = PartitionFilter::Names(vec![name.to_owned()]);
-                let partition = match engine.metastore().partitions(table.id, &named, None)?.pop() {
-                    Some(existing) => existing,
-                    None => self.new_partitions.push_mut(table.new_partition(name)).clone(),
-                };
+                let Destination { partition, is_new } = self.txn.catalog.destination(table, name)?;
+                self.new_partitions.extend(is_new.then(|| partition.clone()));
                 let dir = engine.partition_dir(table, &partition);
                 let spec = WriteSpec {
                     properties: table.properties.clone(),
@@ -146,9 +140,8 @@ impl Batch {
     /// committed one is still `previous`.
     pub fn commit(&mut self, offset: Option<SourceOffset>, previous: Option<String>) -> Result<CommitSeq> {
         let mut write = TableWrite {
-            operation: STREAM_OPERATION.into(),
+            operation: Action::Stream.into(),
             rows_inserted: self.rows,
-            new_partitions: std::mem::take(&mut self.new_partitions),
             source_offset: offset,
             ..TableWrite::default()
         };
@@ -156,8 +149,13 @@ impl Batch {
         for (name, delta) in &mut self.deltas {
             write.partitions.extend(delta.flush()?.map(|files| (name.clone(), partition_write(files))));
         }
-        let commit =
-            BatchCommit { table: self.table.id, write_id: self.current, write, previous_offset: previous };
+        let commit = BatchCommit {
+            table: self.table.id,
+            write_id: self.current,
+            write,
+            new_partitions: std::mem::take(&mut self.new_partitions),
+            previous_offset: previous,
+        };
         let version = self.txn.engine.extension(FEATURE)?.commit_in_batch(self.txn.id, &commit)?;
         (self.current.0, self.rows, self.exposed) = (self.current.0 + 1, 0, false);
         Ok(version)

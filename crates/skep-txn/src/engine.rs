@@ -222,14 +222,6 @@ impl Engine {
         Ok(outcomes.into_iter().collect::<skep_metastore::Result<()>>()?)
     }
 
-    /// One round of the housekeeper: aborts the transactions that have timed out or whose process has
-    /// died, and finishes the moves and removals that they had begun. Returns those it aborted.
-    pub fn housekeep(&self, settings: &Settings) -> Result<Vec<TxnId>> {
-        let aborted = self.metastore().reap()?;
-        self.finish_orphaned_intents(settings)?;
-        Ok(aborted)
-    }
-
     /// Does now what the heartbeat thread does periodically, for tests that move the clock.
     pub fn heartbeat(&self) -> Result<()> {
         self.0.heartbeats.beat()

@@ -96,8 +96,8 @@ pub enum Error {
     BeginUnderDummy,
     #[error("explicit locks need hive.txn.manager=DummyTxnManager and hive.support.concurrency=true")]
     ExplicitLocksUnsupported,
-    #[error("DDL is not allowed inside a transaction; COMMIT or ROLLBACK first")]
-    DdlInTransaction,
+    #[error("{0} cannot be rolled back, so it is not allowed inside a transaction; COMMIT or ROLLBACK first")]
+    NotUndoable(&'static str),
     #[error("{0} is not transactional, so it cannot be written inside a transaction")]
     PlainWriteInTransaction(LockObject),
     #[error("table {0} is not transactional; set the table property 'transactional'='true'")]
@@ -106,6 +106,14 @@ pub enum Error {
     NotPlain(TableName),
     #[error("the change was begun and not confirmed, so it may or may not have been made: {0}")]
     Unfinished(Box<Error>),
+    #[error(
+        "table {table} is dropped, but its files are not all removed: {cause}. The cleaner will try again"
+    )]
+    Unremoved { table: TableName, cause: Box<Error> },
+    #[error("gave up waiting for txn {0}, which may still read the old files")]
+    StillRead(TxnId),
+    #[error("gave up waiting for another cleaner")]
+    CleanerTimeout,
     #[error("a write to {0} was begun and never recorded")]
     UnrecordedWrite(TableName),
 
@@ -125,6 +133,20 @@ pub enum Error {
     TransactionalLocation(TableName),
     #[error("{} already holds files; remove them, or choose another name or LOCATION", .0.display())]
     LocationNotEmpty(PathBuf),
+    #[error(
+        "{} belongs to the dropped table {table}. Bring that back with UNDROP TABLE, erase all that is there with \
+         DROP TABLE {table} PURGE, or choose another LOCATION",
+        location.display()
+    )]
+    LocationOfDropped { location: PathBuf, table: TableName },
+    #[error(
+        "the history of {table} still has the partition {partition} at {}. Add it there, or run \
+         ALTER TABLE {table} PURGE HISTORY first",
+        location.display()
+    )]
+    PartitionKeptElsewhere { table: TableName, partition: String, location: PathBuf },
+    #[error("no dropped table called {0} is kept; SHOW DROPPED TABLES lists those that are")]
+    NothingToUndrop(TableName),
     #[error("{} cannot hold a table's files: it overlaps the warehouse's own", .0.display())]
     ReservedLocation(PathBuf),
     #[error("table {table} cannot be made transactional: {} {reason}", path.display())]

@@ -7,7 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use skep_acid::{DirKind, find_partitions};
 use skep_core::{Settings, TxnId};
-use skep_metastore::{Abort, Acid, Commit, GuestWrite, PartitionFilter, Table, TableWrite, TxnKind};
+use skep_metastore::{
+    Abort, Acid, Action, CatalogChange, Commit, GuestWrite, Partition, PartitionFilter, Table, TableWrite,
+    TxnKind,
+};
 
 use crate::ddl::require_partition_name;
 use crate::{Committed, Engine, Result, Transaction, partition_write};
@@ -37,16 +40,20 @@ impl Engine {
                 None if said.partitions.is_empty() => continue,
                 None => return Err(skep_metastore::Error::TableDropped(id).into()),
             };
-            let write = self.find_write(&table, &said)?;
+            let (write, new_partitions) = self.find_write(&table, &said)?;
+            commit.catalog.extend(
+                (!new_partitions.is_empty()).then_some(CatalogChange::AddPartitions(id, new_partitions)),
+            );
             if !write.partitions.is_empty() {
                 written.push((table, write.partitions.keys().cloned().collect()));
                 commit.tables.insert(id, write);
             }
         }
-        Ok(Committed { version: self.metastore().commit(txn, &commit)?, written })
+        Ok(Committed { version: self.metastore().commit(txn, &commit)?, written, dropped: Vec::new() })
     }
 
-    fn find_write(&self, table: &Table, said: &GuestWrite) -> Result<TableWrite> {
+    /// What a guest has written to `table`, and the partitions that this adds.
+    fn find_write(&self, table: &Table, said: &GuestWrite) -> Result<(TableWrite, Vec<Partition>)> {
         let mut names: BTreeSet<_> = said
             .partitions
             .keys()
@@ -59,7 +66,7 @@ impl Engine {
         } else {
             PartitionFilter::All
         };
-        let known = self.metastore().partitions(table.id, &filter, None)?.into_iter();
+        let known = self.metastore().partitions(table.id, &filter)?.into_iter();
         let known: BTreeMap<_, _> = known.map(|partition| (partition.name.clone(), partition)).collect();
         names.extend(known.keys().cloned());
         if !named && table.is_partitioned() && self.storage().status(&root)?.is_some() {
@@ -70,6 +77,7 @@ impl Engine {
         let (files, mut write) =
             (skep_acid::Table::new(self.storage().clone(), table.fields()), TableWrite::default());
         let mut kinds = BTreeSet::new();
+        let mut new_partitions = Vec::new();
         for name in names {
             let partition = known.get(&name).cloned().unwrap_or_else(|| table.new_partition(&name));
             let dir = self.partition_dir(table, &partition);
@@ -87,7 +95,7 @@ impl Engine {
             kinds.extend(found.directories.iter().map(|dir| dir.kind));
             if !known.contains_key(&name) && !found.directories.is_empty() {
                 self.sync_dirs(dir.ancestors().skip(1).take_while(|above| above.starts_with(&root)))?;
-                write.new_partitions.push(partition);
+                new_partitions.push(partition);
             }
             let mut change = partition_write(found);
             if deletes {
@@ -97,12 +105,12 @@ impl Engine {
         }
         write.operation =
             match [DirKind::Base, DirKind::Delta, DirKind::DeleteDelta].map(|kind| kinds.contains(&kind)) {
-                [true, ..] => "INSERT OVERWRITE",
-                [_, true, false] => "INSERT",
-                [_, false, true] => "DELETE",
-                _ => "UPDATE",
+                [true, ..] => Action::Overwrite,
+                [_, true, false] => Action::Insert,
+                [_, false, true] => Action::Delete,
+                _ => Action::Update,
             }
             .into();
-        Ok(write)
+        Ok((write, new_partitions))
     }
 }

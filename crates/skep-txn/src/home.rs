@@ -166,7 +166,7 @@ impl Candidate<'_> {
     fn holds(&self, store: &dyn Metastore, table: &Table) -> Result<Option<bool>> {
         let dir = skep_core::storage::locate(self.root, &table.location);
         if let Some(records) = store.extension().filter(|_| table.is_transactional()) {
-            let partitions = store.partitions(table.id, &PartitionFilter::All, None)?;
+            let partitions = store.partitions(table.id, &PartitionFilter::All)?;
             for partition in partitions.iter().filter(|partition| partition.location.is_none()).take(SAMPLE) {
                 let committed = records.recorded_dirs(table.id, &partition.name)?;
                 if !committed.is_empty() {

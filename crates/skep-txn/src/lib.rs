@@ -1,9 +1,8 @@
 //! Transactions as a SQL connection drives them, under either of Hive's managers.
 //!
 //! One [`Engine`] serves a process, one [`Session`] a connection, and one [`Transaction`] a statement or a
-//! `BEGIN` block. Calls block, and may be made from any thread. The catalog is read for planning through
-//! [`Engine::metastore`]; everything that changes it, or that must agree with a snapshot, is a method of
-//! [`Transaction`].
+//! `BEGIN` block. Calls block, and may be made from any thread. The catalog is read through a [`CatalogView`];
+//! everything that changes it is a method of [`Transaction`].
 //!
 //! ```
 //! # use skep_core::{Settings, TableName};
@@ -16,7 +15,7 @@
 //! table.properties.set("transactional", "true");
 //!
 //! let mut txn = session.begin(&settings)?;
-//! let table = txn.create_table(table)?;
+//! let table = txn.create_table(table, NewRows::None)?;
 //! txn.commit()?;
 //!
 //! let mut txn = session.begin(&settings)?;
@@ -24,26 +23,29 @@
 //! let table = txn.table(&table.name)?; // Plan with this one: the first may be stale.
 //! let view = txn.view(&table)?; // Then list `txn.partitions(…)` and read.
 //! let output = txn.new_output(&table, OutputKind::Delta)?; // Write and publish its directories.
-//! txn.record(&table, TableWrite { operation: "INSERT".into(), ..Default::default() })?;
+//! txn.record(&table, TableWrite { operation: Action::Insert.into(), ..Default::default() })?;
 //! txn.commit()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! Invariant: no file is removed on a guess. A transaction removes its own only when it knows that it has
-//! not committed, and live ones only under a recorded intent.
+//! not committed, a plain table's only under a recorded intent, and a dropped table's only once that is condemned.
 
 mod access;
 mod backup;
 mod batch;
+mod catalog;
 mod ddl;
 mod engine;
 mod error;
 mod guest;
 mod heartbeat;
+mod history;
 mod home;
 mod intents;
 mod locking;
 mod plain;
+mod removal;
 mod session;
 mod staging;
 mod strays;
@@ -55,12 +57,15 @@ mod zookeeper;
 
 pub use access::{Access, Operation, lock_list};
 pub use backup::{Copied, MANIFEST as BACKUP_MANIFEST, Outside, restore};
-pub use batch::{Batch, STREAM_OPERATION};
-pub use ddl::Survey;
+pub use batch::Batch;
+pub use catalog::{CatalogView, Destination};
+pub use ddl::{NewRows, Retain, Survey};
 pub use engine::Engine;
 pub use error::{Error, Result};
+pub use history::Past;
 pub use home::Completeness;
 pub use plain::{PlainWrite, StagedFile, hadoop_checksum};
+pub use removal::{Removed, cleaner_lease};
 pub use session::Session;
 pub use staging::staging_owner;
 pub use strays::Accounts;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use skep_core::settings::{LockManager, TxnManager};
 use skep_core::{Settings, TableName, TxnId};
-use skep_metastore::{Lock, LockId, LockObject, LockRequest, LockStatus, TxnKind};
+use skep_metastore::{Lock, LockId, LockObject, LockRequest, LockStatus, Purpose, TxnKind};
 
 use crate::wait::Waiter;
 use crate::{Access, Error, Operation, Result, Transaction, Wait, lock_list, zookeeper};
@@ -58,6 +58,8 @@ pub(crate) struct Locks {
     held: BTreeMap<LockObject, Vec<Lock>>,
     /// Whether each table was transactional when its locks were chosen.
     pub assumed: BTreeMap<TableName, bool>,
+    /// Whether it has taken some after its snapshot.
+    pub are_late: bool,
     /// Whether it acts for a guest, who holds the locks.
     pub waived: bool,
     pub ally: Option<Ally>,
@@ -79,17 +81,36 @@ impl Transaction {
     /// objects.
     pub fn lock(&mut self, accesses: &[Access], wait: &Wait<'_>) -> Result<()> {
         self.admit(accesses)?;
-        let mut locks = lock_list(accesses);
-        if !self.engine.is_beside_hive() {
-            locks.iter_mut().for_each(|lock| lock.purpose = None);
-        }
-        locks.retain(|lock| !self.locks.imply(lock));
-        if !locks.is_empty() || self.snapshot.is_none() {
+        let locks = self.missing_locks(accesses);
+        if !locks.is_empty() || self.snapshot().is_none() {
+            self.locks.are_late |= self.snapshot().is_some();
             self.acquire(&locks, wait, false)?;
         }
         let assumption = |access: &Access| Some((access.object.table_name()?, access.transactional?));
         self.locks.assumed.extend(accesses.iter().filter_map(assumption));
         Ok(())
+    }
+
+    fn missing_locks(&self, accesses: &[Access]) -> Vec<Lock> {
+        let mut locks = lock_list(accesses);
+        if !self.engine.is_beside_hive() {
+            locks
+                .iter_mut()
+                .for_each(|lock| lock.purpose = lock.purpose.filter(|own| *own == Purpose::Redefine));
+        }
+        locks.retain(|lock| !self.locks.imply(lock));
+        locks
+    }
+
+    /// Whether it has every lock that `accesses` need.
+    pub fn holds(&self, accesses: &[Access]) -> bool {
+        self.missing_locks(accesses).is_empty()
+    }
+
+    /// Whether `object` is of a table that a rollback would remove.
+    fn is_private_object(&self, object: &LockObject) -> Result<bool> {
+        let table = object.table_name().map(|name| self.catalog.table(&name)).transpose()?.flatten();
+        Ok(table.is_some_and(|table| self.is_private(table.id)))
     }
 
     /// Refuses what this kind of transaction may not do.
@@ -102,10 +123,12 @@ impl Transaction {
                 (TxnKind::Dummy, _, Some(true)) => {
                     return Err(Error::TransactionalUnderDummy(object.clone()));
                 }
-                (TxnKind::Explicit, Operation::Define | Operation::AlterFuture, _) => {
-                    return Err(Error::DdlInTransaction);
+                (TxnKind::Explicit, Operation::Define | Operation::AlterFuture | Operation::Replace, _) => {
+                    self.engine.extension("DDL inside a transaction")?;
                 }
-                (TxnKind::Explicit, Operation::Write | Operation::ExclusiveWrite, Some(false)) => {
+                (TxnKind::Explicit, Operation::Write | Operation::ExclusiveWrite, Some(false))
+                    if !self.is_private_object(object)? =>
+                {
                     return Err(Error::PlainWriteInTransaction(object.clone()));
                 }
                 _ => {}
@@ -129,7 +152,8 @@ impl Transaction {
         let mut waiter = Waiter::new(wait, &**engine.clock(), &self.settings);
         let mut grant = Grant { locks: locks.to_vec(), ..Grant::default() };
         let ally = self.locks.ally.as_ref().map(|ally| ally.txn);
-        let mut request = LockRequest { locks: Vec::new(), statement: wait.excerpt(), explicit, ally };
+        let mut request =
+            LockRequest { locks: Vec::new(), statement: wait.excerpt(), explicit, ally, is_guests: false };
         match self.locker() {
             Locker::Metastore => request.locks = locks.to_vec(),
             Locker::ZooKeeper if !locks.is_empty() => {
@@ -141,7 +165,8 @@ impl Transaction {
         let intents = loop {
             match status {
                 LockStatus::Granted { id, snapshot, intents } => {
-                    (grant.request, self.snapshot) = (id, Some(snapshot));
+                    grant.request = id;
+                    self.catalog.set_snapshot(snapshot);
                     break intents;
                 }
                 LockStatus::Waiting(id, blocker) => {

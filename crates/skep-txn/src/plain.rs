@@ -1,8 +1,8 @@
 //! Writing plain tables the old way: staged files are moved into the partition's directory.
 //!
 //! Files get Hive's names: `000000_0` for bucket 0, or `000000_0_copy_1` and so on if that is taken.
-//! An overwrite first moves the old files aside; on an object store, where that would copy them, the new files
-//! take other names and the old ones are then removed. It is all one intent, so no reader sees part of it.
+//! An overwrite first removes the old files; on an object store, where a move takes long, the new files
+//! take other names and the old ones go last. It is all one intent, so no reader sees part of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -39,17 +39,18 @@ pub enum PlainWrite {
 /// Hands out the names of Hive's that a directory does not have yet, with any extension.
 pub(crate) struct FreeNames {
     taken: BTreeSet<String>,
+    first_copy: u32,
     next_copy: BTreeMap<BucketId, u32>,
 }
 
 impl FreeNames {
     pub fn besides(entries: &[Entry]) -> Self {
         let stem = |entry: &Entry| entry.name.split('.').next().unwrap_or_default().to_owned();
-        Self { taken: entries.iter().map(stem).collect(), next_copy: BTreeMap::new() }
+        Self { taken: entries.iter().map(stem).collect(), first_copy: 0, next_copy: BTreeMap::new() }
     }
 
     pub fn take(&mut self, bucket: BucketId) -> String {
-        let copy = self.next_copy.entry(bucket).or_default();
+        let copy = self.next_copy.entry(bucket).or_insert(self.first_copy);
         loop {
             let name = if *copy == 0 {
                 format!("{:06}_0", bucket.0)
@@ -62,6 +63,19 @@ impl FreeNames {
             }
         }
     }
+}
+
+/// Where to start numbering copies in a contested directory. Hive takes up to six digits.
+pub(crate) fn first_contested_copy() -> u32 {
+    100_000 + (skep_core::nonce() % 800_000) as u32
+}
+
+/// `path`, which has one of Hive's names, as the copy of that number.
+pub(crate) fn contested_name(path: &Path, copy: u32) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let (stem, extension) = name.split_at(name.find('.').unwrap_or(name.len()));
+    let bucket = stem.split("_copy_").next().unwrap_or(stem);
+    path.with_file_name(format!("{bucket}_copy_{copy}{extension}"))
 }
 
 /// Where Hadoop keeps the checksum of the file at `path`, on a local or shared disk. It refuses to read a file whose
@@ -81,7 +95,7 @@ impl Engine {
 
 impl Transaction {
     /// Publishes staged files into the named partitions of a plain table, durably and at once: a rollback
-    /// does not undo it. Partitions that do not exist are added, in the format of `table`; files for an
+    /// does not undo it, unless that removes the table. Partitions that do not exist are added, in the format of `table`; files for an
     /// existing one must be in its own format. Under ZooKeeper it first checks that the locks are still held.
     pub fn publish_plain(
         &mut self,
@@ -97,7 +111,8 @@ impl Transaction {
         self.take_turn_without_locks()?;
 
         let filter = PartitionFilter::Names(files.keys().cloned().collect());
-        let existing = self.engine.metastore().partitions(table.id, &filter, None)?;
+        let existing = self.catalog.partitions(table, &filter)?;
+        let contested = self.engine.contested_paths()?;
         let (mut steps, mut added, mut staged_in) = (FileSteps::default(), Vec::new(), BTreeSet::new());
         for (name, files) in files {
             let location = match existing.binary_search_by(|partition| partition.name.cmp(name)) {
@@ -106,6 +121,9 @@ impl Transaction {
             };
             steps.objects.push(LockObject::partition(&table.name, name));
             let mut names = self.make_room(&location, how, &mut steps)?;
+            if contested.iter().any(|dir| location.starts_with(dir)) {
+                names.first_copy = first_contested_copy();
+            }
             for file in files {
                 let from = file.path.strip_prefix(self.engine.root()).unwrap_or(&file.path);
                 steps.moves.push((from.to_owned(), location.join(names.take(file.bucket) + &file.extension)));
@@ -115,7 +133,13 @@ impl Transaction {
             }
         }
         self.engine.sync_dirs(staged_in)?;
-        self.apply(&[CatalogChange::AddPartitions(table.id, added)], &steps).map(drop)
+        added.retain(|partition| !partition.name.is_empty());
+        self.change_files(
+            table,
+            CatalogChange::AddPartitions(table.id, added),
+            steps,
+            "writing a plain table",
+        )
     }
 
     /// Makes the partition's directory, plans the removal of what an overwrite replaces, and gives the names left.
@@ -138,15 +162,13 @@ impl Transaction {
         entries.retain(|entry| !is_hidden(&entry.name));
         if how == PlainWrite::Overwrite && !entries.is_empty() {
             self.engine.require_removable(location)?;
-            if is_object(&dir) {
-                steps.removals.extend(entries.iter().map(|old| location.join(&old.name)));
-                return Ok(FreeNames::besides(&entries));
+            steps.vacated.push(location.to_owned());
+            let old = entries.iter().map(|old| location.join(&old.name));
+            if !is_object(&dir) {
+                steps.replaced.extend(old);
+                return Ok(FreeNames::besides(&[]));
             }
-            let aside = location.join(self.staging_name());
-            steps
-                .moves
-                .extend(entries.drain(..).map(|old| (location.join(&old.name), aside.join(&old.name))));
-            steps.removals.push(aside);
+            steps.removals.extend(old);
         }
         Ok(FreeNames::besides(&entries))
     }

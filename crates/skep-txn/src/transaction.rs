@@ -1,17 +1,20 @@
-//! A transaction from `begin` to its commit or rollback, and its reading of the catalog.
+//! A transaction from `begin` to its commit or rollback.
+//!
+//! It gathers one [`Commit`]: its changes to the catalog and its writes. Until that is made, others see nothing of it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use skep_core::{CommitSeq, Settings, TableName, TxnId};
 use skep_metastore::{
-    self as metastore, Abort, AsOf, Commit, CommitRecord, JobOutput, NewTxn, Partition, PartitionFilter,
+    self as metastore, Abort, CatalogChange, Commit, JobOutput, NewTxn, Partition, PartitionFilter, Readers,
     Table, TableId, TxnKind,
 };
 
+use crate::ddl::Leftovers;
 use crate::locking::Locks;
 use crate::writes::Writes;
-use crate::{Access, Engine, Error, Operation, ReadView, Result};
+use crate::{Access, CatalogView, Engine, Error, Operation, ReadView, Result, Wait};
 
 /// An open transaction. Dropping it rolls it back.
 ///
@@ -24,14 +27,15 @@ pub struct Transaction {
     pub(crate) kind: TxnKind,
     pub(crate) user: String,
     pub(crate) settings: Settings,
-    pub(crate) snapshot: Option<CommitSeq>,
     pub(crate) locks: Locks,
+    pub(crate) catalog: CatalogView,
+    /// Its changes to the catalog, in order.
+    pub(crate) changes: Vec<CatalogChange>,
     pub(crate) writes: BTreeMap<TableId, Writes>,
     /// Staging directories to remove at the end.
     pub(crate) staging: Vec<PathBuf>,
-    /// Whether it has recorded an intent that only its failure would carry out.
-    pub(crate) has_undo: bool,
-    /// Whether it has made a change that no rollback undoes: DDL, or a write to a plain table.
+    pub(crate) leftovers: Leftovers,
+    /// Whether it has made a change that no rollback undoes, such as a write to a plain table.
     pub(crate) has_applied: bool,
     ended: bool,
 }
@@ -39,10 +43,12 @@ pub struct Transaction {
 /// What a commit made visible.
 #[derive(Clone, Debug, Default)]
 pub struct Committed {
-    /// Its place in the commit order, unless it wrote to no transactional table.
+    /// Its place in the commit order, unless it only read, or wrote only plain tables.
     pub version: Option<CommitSeq>,
     /// The transactional tables that it wrote, each with the names of the partitions written.
     pub written: Vec<(Table, Vec<String>)>,
+    /// The tables that it dropped, and left to the cleaner.
+    pub dropped: Vec<Table>,
 }
 
 impl Transaction {
@@ -61,11 +67,12 @@ impl Transaction {
             kind,
             user: new.user,
             settings: settings.clone(),
-            snapshot: None,
             locks: Locks::default(),
+            catalog: engine.catalog(),
+            changes: Vec::new(),
             writes: BTreeMap::new(),
             staging: Vec::new(),
-            has_undo: false,
+            leftovers: Leftovers::default(),
             has_applied: false,
             ended: false,
         })
@@ -88,7 +95,12 @@ impl Transaction {
 
     /// Its snapshot, once it has taken locks.
     pub fn snapshot(&self) -> Option<CommitSeq> {
-        self.snapshot
+        self.catalog.snapshot()
+    }
+
+    /// The catalog as it sees it.
+    pub fn catalog(&self) -> &CatalogView {
+        &self.catalog
     }
 
     /// Starts a statement inside `BEGIN`, with the connection's present settings.
@@ -112,39 +124,33 @@ impl Transaction {
         Ok(self.engine.metastore().check_txn(self.id)?)
     }
 
-    /// The table or view called `name`. Fails if there is none, if it has been created, renamed, altered
-    /// or stripped of a partition since the snapshot, or if this manager cannot use it.
+    /// The table or view called `name`. Fails if there is none, or if this manager cannot use it. A plain table has no
+    /// past, so it also fails if one has been changed or dropped since the snapshot.
     pub fn table(&self, name: &TableName) -> Result<Table> {
-        let table = self
-            .engine
-            .metastore()
-            .table(name)?
-            .ok_or_else(|| metastore::Error::NoSuchTable(name.clone()))?;
+        let table = self.catalog.table(name)?.ok_or_else(|| metastore::Error::NoSuchTable(name.clone()))?;
         let locked_as_it_is =
             self.locks.assumed.get(name).is_none_or(|assumed| *assumed == table.is_transactional());
-        if !locked_as_it_is || self.snapshot_for(&table).is_some_and(|snapshot| table.version > snapshot) {
+        if !locked_as_it_is {
             return Err(metastore::Error::TableChanged(table.name).into());
+        }
+        if self.locks.are_late && !table.is_transactional() && !table.is_view() {
+            self.latest_definition(&table)?;
         }
         self.admit(&[Access::table(&table, Operation::Read)])?;
         Ok(table)
     }
 
-    /// One statement reads a plain table as it is now, under its locks.
-    fn snapshot_for(&self, table: &Table) -> Option<CommitSeq> {
-        self.snapshot.filter(|_| table.is_transactional() || self.kind == TxnKind::Explicit)
+    /// `table` with its latest statistics and comments. Fails if anything else of it has changed.
+    pub(crate) fn latest_definition(&self, table: &Table) -> Result<Table> {
+        match self.catalog.latest().table_by_id(table.id)? {
+            Some(latest) if latest.version == table.version => Ok(latest),
+            _ => Err(metastore::Error::TableChanged(table.name.clone()).into()),
+        }
     }
 
-    /// The partitions that the snapshot sees and those that the transaction has written, by name.
-    /// An unpartitioned table has one, called `""`. Fails as [`table`](Self::table) does.
+    /// The partitions that it [sees](CatalogView::partitions).
     pub fn partitions(&self, table: &Table, filter: &PartitionFilter) -> Result<Vec<Partition>> {
-        let mut partitions =
-            self.engine.metastore().partitions(table.id, filter, self.snapshot_for(table))?;
-        if let Some(writes) = self.writes.get(&table.id) {
-            partitions.extend(writes.partitions.values().filter(|own| filter.matches(&own.name)).cloned());
-            partitions.sort_by(|a, b| a.name.cmp(&b.name));
-            partitions.dedup_by(|a, b| a.name == b.name);
-        }
-        Ok(partitions)
+        self.catalog.partitions(table, filter)
     }
 
     /// What to read of a transactional table: the snapshot, and the transaction's earlier statements.
@@ -157,29 +163,11 @@ impl Transaction {
         })
     }
 
-    /// What a transactional table was at some version or time. Its files then stay until the transaction
-    /// ends. Fails if they are gone.
-    pub fn view_as_of(&self, table: &Table, as_of: AsOf) -> Result<ReadView> {
-        require_transactional(table)?;
-        Ok(self.engine.extension("time travel")?.view_as_of(self.id, table.id, as_of)?.into())
-    }
-
-    /// The commits to a transactional table after version `from` up to `to`, for `table_changes`. Every
-    /// version from `from` on stays readable. The rows that a commit deleted or replaced are in the view as
-    /// of the version before it, which for a table's first commit may be earlier than the table.
-    pub fn changes(&self, table: &Table, from: CommitSeq, to: CommitSeq) -> Result<Vec<CommitRecord>> {
-        require_transactional(table)?;
-        Ok(self.engine.extension("table_changes")?.changes(self.id, table.id, from, to)?)
-    }
-
     /// Commits, durably. On an error it has been rolled back, unless the error is
-    /// [`OutcomeUnknown`](metastore::Error::OutcomeUnknown), when its files are left for the cleaner to judge, or
-    /// [`Unfinished`](Error::Unfinished).
+    /// [`OutcomeUnknown`](metastore::Error::OutcomeUnknown), when its files are left for the cleaner to judge,
+    /// [`Unfinished`](Error::Unfinished) or [`Unremoved`](Error::Unremoved).
     pub fn commit(self) -> Result<Committed> {
-        // A plain table that is created with its rows is still removed by a rollback.
-        let is_past_undoing = self.has_applied && !self.has_undo;
         self.finish(None)
-            .map_err(|error| if is_past_undoing { Error::Unfinished(Box::new(error)) } else { error })
     }
 
     /// Commits as the worker of a compaction, which fails if the job is no longer this transaction's.
@@ -188,12 +176,22 @@ impl Transaction {
     }
 
     fn finish(mut self, job: Option<JobOutput>) -> Result<Committed> {
+        let committed = match self.send_commit(job) {
+            Err(error) if self.has_applied => return Err(Error::Unfinished(Box::new(error))),
+            outcome => outcome?,
+        };
+        self.remove_what_was_dropped()?;
+        Ok(committed)
+    }
+
+    fn send_commit(&mut self, job: Option<JobOutput>) -> Result<Committed> {
         self.engine.0.heartbeats.mark_busy(self.id)?;
         self.locks.zookeeper.as_ref().map_or(Ok(()), |holder| holder.check())?;
-        let (mut commit, mut written) = (Commit { job, ..Commit::default() }, Vec::new());
+        let mut commit = Commit { catalog: std::mem::take(&mut self.changes), job, ..Commit::default() };
+        let mut committed = Committed { dropped: self.leftovers.kept.clone(), ..Committed::default() };
         for (id, writes) in &self.writes {
             commit.tables.insert(*id, writes.to_commit()?);
-            written.push((writes.table.clone(), writes.partitions.keys().cloned().collect()));
+            committed.written.push((writes.table.clone(), writes.partitions.keys().cloned().collect()));
         }
         self.remove_staging()?;
         let outcome = self.engine.metastore().commit(self.id, &commit);
@@ -202,9 +200,24 @@ impl Transaction {
             self.engine.metastore().abort(self.id, Abort::Stopped).ok();
             self.end();
         }
-        let version = outcome?;
+        committed.version = outcome?;
         self.end();
-        Ok(Committed { version, written })
+        Ok(committed)
+    }
+
+    /// Does the cleaner's work on the tables that are not to be kept. If this is cut short, the cleaner does it.
+    fn remove_what_was_dropped(&self) -> Result<()> {
+        let Leftovers { doomed, emptied, erases, .. } = &self.leftovers;
+        let purge =
+            |table| self.engine.purge_dropped(table, Readers::ShutOut, &self.settings, &Wait::default());
+        let outcomes: Vec<_> = doomed.iter().map(purge).collect();
+        // An empty directory that stays does no harm.
+        emptied.iter().for_each(|dir| _ = self.engine.storage().remove_if_empty(dir));
+        outcomes.into_iter().collect::<Result<()>>()?;
+        match self.engine.metastore().extension() {
+            Some(extension) if *erases => Ok(extension.scrub()?),
+            _ => Ok(()),
+        }
     }
 
     /// Rolls back: removes the transaction's directories and frees its locks. Whatever fails here, its
@@ -220,8 +233,13 @@ impl Transaction {
         let aborted = self.engine.metastore().abort(self.id, how);
         self.end();
         aborted?;
-        if self.has_undo {
-            self.engine.finish_orphaned_intents(&self.settings)?;
+        if !self.engine.is_beside_hive() {
+            for id in self.leftovers.reserved.keys() {
+                self.engine.remove_dropped(*id, Readers::ShutOut, &self.settings)?;
+            }
+        }
+        for dir in self.leftovers.made.iter().rev() {
+            self.engine.storage().remove_if_empty(dir)?;
         }
         removed.map(drop)
     }

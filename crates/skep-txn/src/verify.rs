@@ -88,6 +88,24 @@ impl Engine {
             .collect())
     }
 
+    /// As [`check_files`](Self::check_files), for those that a `past` snapshot needs and the `present` one does not.
+    pub fn check_history(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        past: (&Snapshot, &Layout),
+        present: (&Snapshot, &Layout),
+    ) -> Result<Vec<Result<()>>> {
+        let checked = self.needed_files(table, partition, present.0, present.1)?;
+        let checked: BTreeSet<_> = checked.into_iter().map(|file| file.path).collect();
+        let needed = self.needed_files(table, partition, past.0, past.1)?;
+        Ok(needed
+            .iter()
+            .filter(|file| !checked.contains(&file.path))
+            .map(|file| self.verify_checksum(file))
+            .collect())
+    }
+
     /// Fails, naming the file, unless those committed in the `directories` of the partition in `dir` have their
     /// checksums. `is_verified` is asked before each is read, and may fail too.
     pub fn verify_checksums<E: From<Error>>(
@@ -132,8 +150,12 @@ impl Engine {
     ) -> Result<Vec<Needed>> {
         let live: BTreeMap<_, _> = layout.live().collect();
         let is_needed = |directory: &str| {
-            let Some(name) = DirName::parse(directory) else { return false };
-            let visible = snapshot.write_ids.any_valid(name.min, name.max)
+            let Some(name) = DirName::parse_any(directory) else { return false };
+            if name.is_history {
+                return snapshot.reads_later(name);
+            }
+            let is_later_base = name.kind == DirKind::Base && snapshot.reads_later(name);
+            let visible = (is_later_base || snapshot.write_ids.any_valid(name.min, name.max))
                 && name.compaction.is_none_or(|txn| snapshot.compactions.contains(txn));
             live.contains_key(directory) || visible && !live.values().any(|live| stands_in(*live, name))
         };
@@ -150,7 +172,7 @@ impl Engine {
         let latest: BTreeMap<_, _> = records.into_iter().map(|record| (record.name, record.files)).collect();
         let mut committed = Vec::new();
         for (directory, files) in latest {
-            let Some(name) = DirName::parse(&directory) else { continue };
+            let Some(name) = DirName::parse_any(&directory) else { continue };
             committed.extend(files.into_iter().map(|record| Needed {
                 path: dir.join(&directory).join(&record.name),
                 directory: directory.clone(),

@@ -20,12 +20,19 @@ pub struct Wait<'a> {
     pub cancel: Option<&'a AtomicBool>,
     /// Called as soon as the statement has to wait, and again whenever the lock in its way changes.
     pub on_wait: Option<&'a dyn Fn(&Blocker)>,
+    /// How long to wait, in place of what the settings say.
+    pub budget: Option<Duration>,
 }
 
 impl<'a> Wait<'a> {
     /// Waits in silence until the deadline.
     pub fn new(statement: &'a str) -> Self {
         Self { statement, ..Self::default() }
+    }
+
+    /// Gives up as soon as a lock is in the way.
+    pub fn never(statement: &'a str) -> Self {
+        Self { budget: Some(Duration::ZERO), ..Self::new(statement) }
     }
 
     /// As much of the text as is worth storing with a lock.
@@ -56,7 +63,14 @@ pub(crate) struct Waiter<'a> {
 
 impl<'a> Waiter<'a> {
     pub fn new(wait: &'a Wait<'a>, clock: &'a dyn Clock, settings: &Settings) -> Self {
-        Self { wait, clock, started: clock.now(), budget: lock_budget(settings), reported: None, pauses: 0 }
+        Self {
+            wait,
+            clock,
+            started: clock.now(),
+            budget: wait.budget.unwrap_or_else(|| lock_budget(settings)),
+            reported: None,
+            pauses: 0,
+        }
     }
 
     /// Fails if cancelled, and otherwise says whether there is time left.

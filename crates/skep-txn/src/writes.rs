@@ -5,17 +5,17 @@
 //! `INSERT; INSERT; INSERT OVERWRITE; INSERT` makes `delta_5_5_0000`, `delta_5_5_0001`, `base_6` and
 //! `delta_7_7_0000`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use skep_acid::{Committed, DirKind, DirName, OwnWrite, Published, Snapshot, WrittenFile};
-use skep_core::{StatementId, ValidWriteIds, WriteId};
+use skep_core::{StatementId, TxnId, ValidWriteIds, WriteId};
 use skep_metastore::{
-    DirRecord, FileRecord, Partition, PartitionFilter, PartitionWrite, Table, TableView, TableWrite,
+    CatalogChange, DirRecord, FileRecord, Partition, PartitionWrite, Table, TableView, TableWrite,
 };
 
 use crate::ddl::require_partition_name;
 use crate::transaction::require_transactional;
-use crate::{Error, Result, Transaction};
+use crate::{Destination, Error, Result, Transaction};
 
 /// What an output publishes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,21 +42,23 @@ pub struct ReadView {
     pub write_ids: ValidWriteIds,
     /// The transaction ids in `_v` suffixes that it sees. A directory with any other suffix is invisible.
     pub compactions: Committed,
+    /// For a past version, those among them that came later.
+    pub later_compactions: BTreeSet<TxnId>,
     /// Directories of this write id are invisible from this statement id up: they are the running statement's.
     pub hidden_from: Option<(WriteId, StatementId)>,
 }
 
 impl From<TableView> for ReadView {
-    fn from(TableView { write_ids, compactions }: TableView) -> Self {
-        Self { write_ids, compactions, hidden_from: None }
+    fn from(TableView { write_ids, compactions, later_compactions }: TableView) -> Self {
+        Self { write_ids, compactions, later_compactions, hidden_from: None }
     }
 }
 
 /// The form in which `skep-acid` chooses directories.
 impl From<ReadView> for Snapshot {
-    fn from(ReadView { write_ids, compactions, hidden_from }: ReadView) -> Self {
+    fn from(ReadView { write_ids, compactions, later_compactions, hidden_from }: ReadView) -> Self {
         let own = hidden_from.map(|(write_id, first_hidden)| OwnWrite { write_id, first_hidden });
-        Self { own: own.into_iter().collect(), ..Self::new(write_ids, compactions) }
+        Self { own: own.into_iter().collect(), later_compactions, ..Self::new(write_ids, compactions) }
     }
 }
 
@@ -97,13 +99,21 @@ impl Writes {
         self.finished = (self.write_ids.len(), self.next);
     }
 
-    pub fn extend_view(&self, TableView { write_ids: seen, compactions }: TableView) -> ReadView {
+    pub fn extend_view(
+        &self,
+        TableView { write_ids: seen, compactions, later_compactions }: TableView,
+    ) -> ReadView {
         let (own, next) = (&self.write_ids[..self.finished.0], self.finished.1);
         let high = own.iter().copied().fold(seen.high(), WriteId::max);
         let open = seen.open().iter().copied().chain((seen.high().0 + 1..=high.0).map(WriteId));
         let write_ids =
             ValidWriteIds::new(high, open.filter(|id| !own.contains(id)), seen.aborted().to_vec());
-        ReadView { write_ids, compactions, hidden_from: next.map(|next| (next.write_id, next.statement)) }
+        ReadView {
+            write_ids,
+            compactions,
+            later_compactions,
+            hidden_from: next.map(|next| (next.write_id, next.statement)),
+        }
     }
 
     pub fn to_commit(&self) -> Result<TableWrite> {
@@ -116,11 +126,7 @@ impl Writes {
 
     fn add(&mut self, write: TableWrite) {
         let all = &mut self.recorded;
-        if all.operation.is_empty() {
-            all.operation = write.operation;
-        } else if !all.operation.split(", ").any(|known| known == write.operation) {
-            all.operation = format!("{}, {}", all.operation, write.operation);
-        }
+        all.operation.merge(write.operation);
         all.rows_inserted += write.rows_inserted;
         all.rows_deleted += write.rows_deleted;
         all.merge_inserted |= write.merge_inserted;
@@ -171,27 +177,37 @@ impl Transaction {
     /// Records what the table's outputs have published, once all of it is durable under its final names.
     /// Call it after every output of the statement to this table has finished, in one call or several.
     ///
-    /// Partitions that do not exist appear with the commit, so `new_partitions` is not read. A base must be
-    /// marked `replaced`. The directories are removed if the transaction rolls back.
+    /// Partitions that do not exist appear with the commit. A base must be marked `replaced`.
+    /// The directories are removed if the transaction rolls back.
     pub fn record(&mut self, table: &Table, write: TableWrite) -> Result<()> {
         require_transactional(table)?;
-        let writes = self.writes_to(table);
-        let names: Vec<_> =
-            write.partitions.keys().filter(|name| !writes.partitions.contains_key(*name)).cloned().collect();
-        names.iter().try_for_each(|name| require_partition_name(table, name))?;
-        let existing =
-            self.engine.metastore().partitions(table.id, &PartitionFilter::Names(names.clone()), None)?;
-        let writes = self.writes_to(table);
-        writes.partitions.extend(existing.into_iter().map(|partition| (partition.name.clone(), partition)));
-        for name in names {
-            writes.partitions.entry(name).or_insert_with_key(|name| {
-                writes.recorded.new_partitions.push(table.new_partition(name));
-                table.new_partition(name)
-            });
+        let mut new = Vec::new();
+        for name in write.partitions.keys() {
+            require_partition_name(table, name)?;
+            let Destination { partition, is_new } = self.catalog.destination(table, name)?;
+            if is_new {
+                new.push(partition.clone());
+            } else if table.is_partitioned() {
+                // Another transaction may have added it since the snapshot.
+                self.catalog.put_partition(table.id, &partition);
+            }
+            self.writes_to(table).partitions.insert(name.clone(), partition);
         }
+        if !new.is_empty() {
+            self.defer(CatalogChange::AddPartitions(table.id, new));
+        }
+        let writes = self.writes_to(table);
         writes.add(write);
         writes.unrecorded = false;
         Ok(())
+    }
+
+    /// The names of the partitions of `table` that it has written.
+    pub fn written_partitions(&self, table: &Table) -> Vec<String> {
+        self.writes
+            .get(&table.id)
+            .map(|writes| writes.partitions.keys().cloned().collect())
+            .unwrap_or_default()
     }
 
     /// Durably removes the recorded directories, and says whether those were all.

@@ -62,11 +62,13 @@ impl Kind {
     fn of(item: &Item) -> Self {
         match item.kind {
             ItemKind::Original { .. } => Self::Original,
-            ItemKind::Directory(name) | ItemKind::Staging(name) => match name.kind {
-                DirKind::Base => Self::Base,
-                DirKind::Delta => Self::Delta,
-                DirKind::DeleteDelta => Self::Delete,
-            },
+            ItemKind::Directory(name) | ItemKind::History(name) | ItemKind::Staging(name) => {
+                match name.kind {
+                    DirKind::Base => Self::Base,
+                    DirKind::Delta => Self::Delta,
+                    DirKind::DeleteDelta => Self::Delete,
+                }
+            }
         }
     }
 
@@ -89,7 +91,7 @@ fn state_of(item: &Item) -> (u8, &'static str) {
 fn write_ids(item: &Item, lowest: i64) -> RangeInclusive<i64> {
     match item.kind {
         ItemKind::Original { .. } => 0..=0,
-        ItemKind::Directory(name) | ItemKind::Staging(name) => {
+        ItemKind::Directory(name) | ItemKind::History(name) | ItemKind::Staging(name) => {
             let last = name.max.0.max(0);
             (if name.kind == DirKind::Base { lowest.min(last) } else { name.min.0 })..=last
         }

@@ -43,11 +43,13 @@ fn snapshot(engine: &Engine, table: &Table) -> Result<Snapshot> {
 
 fn picture(engine: &Engine, table: &Table, partition: &Partition, seen: &Snapshot) -> Result<Picture> {
     let (storage, dir) = (&**engine.storage(), engine.partition_dir(table, partition));
-    let layout = match Layout::read(storage, &dir, seen) {
+    let mut layout = match Layout::read(storage, &dir, seen) {
         // No lock is held, so a compaction and its cleaning may have come since the snapshot.
         Err(skep_acid::Error::HistoryGone { .. }) => Layout::read(storage, &dir, &snapshot(engine, table)?),
         layout => layout,
     }?;
+    // The picture is of the directories that Hive sees.
+    layout.items.retain(|item| item.published().is_none_or(|dir| !dir.is_history));
     let mut items = Vec::new();
     for (place, item) in layout.items.iter().enumerate() {
         let is_base = item.directory().is_some_and(|name| name.kind == DirKind::Base);
@@ -61,7 +63,7 @@ impl TableCard {
     /// `table` with a page of `size` partitions. They run from the last name down, as that is often the newest.
     pub fn read(engine: &Engine, table: Table, selection: &Selection, size: usize) -> Result<Self> {
         let read = || {
-            let mut all = engine.metastore().partitions(table.id, &PartitionFilter::All, None)?;
+            let mut all = engine.metastore().partitions(table.id, &PartitionFilter::All)?;
             all.reverse();
             let (shown, paging) = selection.of(all, size, |partition| partition.name.clone());
             let seen = table.is_transactional().then(|| snapshot(engine, &table)).transpose()?;

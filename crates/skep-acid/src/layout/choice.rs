@@ -3,6 +3,9 @@
 //! With write id 7 open, `base_5 delta_6_6 delta_7_7 delta_8_8` yields `base_5 delta_6_6 delta_8_8`.
 //! A wider delta stands in for the narrower ones that it covers.
 //!
+//! A past version may read a base that was made after it, such as `base_8_v20` for write id 6. It then skips the rows
+//! of later writes, and adds `_history_delta_0_8_v20`, which has the rows that were left out of that base.
+//!
 //! Invariant: each visible write id is read from one place only. Matches Hive's `AcidUtils.getAcidState`,
 //! except that an uncommitted overwrite is never usable and twin compactions count once.
 
@@ -31,16 +34,27 @@ pub struct Listing {
 impl Listing {
     /// Lists `partition`, which is empty if it does not exist.
     pub fn read(storage: &dyn Storage, partition: &Path) -> Result<Self> {
+        Self::read_for(storage, partition, None)
+    }
+
+    /// With a `snapshot`, it does not open the bases that one of its overwrites hides. History keeps many.
+    fn read_for(storage: &dyn Storage, partition: &Path, snapshot: Option<&Snapshot>) -> Result<Self> {
         let entries = match storage.list(partition) {
             Err(error) if error.is_not_found() => Vec::new(),
             entries => entries?,
         };
+        let bases = entries.iter().filter(|entry| entry.is_dir && entry.name.starts_with("base_"));
+        let bases = bases.filter_map(|entry| Some((&entry.name, DirName::parse(&entry.name)?)));
+        let is_usable = |base: DirName| {
+            snapshot.is_some_and(|snapshot| {
+                [true, false].map(|compacted| visibility(base, compacted, snapshot)) == [State::Live; 2]
+            })
+        };
+        let usable = bases.clone().filter(|(_, base)| is_usable(*base)).map(|(_, base)| base.max).max();
         let mut marked_compacted = BTreeSet::new();
-        for entry in entries.iter().filter(|entry| entry.is_dir && entry.name.starts_with("base_")) {
-            if DirName::parse(&entry.name).is_some_and(|base| base.compaction.is_none())
-                && is_marked_compacted(storage, &partition.join(&entry.name))?
-            {
-                marked_compacted.insert(entry.name.clone());
+        for (name, base) in bases.filter(|(_, base)| Some(base.max) >= usable) {
+            if base.compaction.is_none() && is_marked_compacted(storage, &partition.join(name))? {
+                marked_compacted.insert(name.clone());
             }
         }
         Ok(Self { partition: partition.to_owned(), entries, marked_compacted })
@@ -54,7 +68,7 @@ impl Listing {
     /// The transactions in `_v` suffixes, those of staging directories too.
     pub fn compactions(&self) -> BTreeSet<TxnId> {
         let parse =
-            |entry: &Entry| DirName::parse(&entry.name).or_else(|| DirName::parse_staging(&entry.name));
+            |entry: &Entry| DirName::parse_any(&entry.name).or_else(|| DirName::parse_staging(&entry.name));
         self.entries.iter().filter_map(|entry| parse(entry)?.compaction).collect()
     }
 }
@@ -75,6 +89,8 @@ fn is_marked_compacted(storage: &dyn Storage, base: &Path) -> Result<bool> {
 pub enum ItemKind {
     /// A base, delta or delete delta.
     Directory(DirName),
+    /// What a major compaction dropped. It is live only for a version from before that.
+    History(DirName),
     /// One of those in the making, or abandoned. It is never live.
     Staging(DirName),
     /// A file, or a directory of files, from before the table was transactional.
@@ -116,6 +132,19 @@ impl Item {
             _ => None,
         }
     }
+
+    /// As [`directory`](Self::directory), for history too.
+    pub fn published(&self) -> Option<DirName> {
+        match self.kind {
+            ItemKind::Directory(name) | ItemKind::History(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Whether it is from before the table was transactional.
+    pub fn is_original(&self) -> bool {
+        matches!(self.kind, ItemKind::Original { .. })
+    }
 }
 
 /// A partition as one snapshot sees it.
@@ -123,14 +152,14 @@ impl Item {
 pub struct Layout {
     /// The partition's directory.
     pub partition: PathBuf,
-    /// Everything but other programs' hidden entries: originals, bases, deltas by write id, and staging.
+    /// Everything but other programs' hidden entries: originals, bases, deltas by write id, history and staging.
     pub items: Vec<Item>,
 }
 
 impl Layout {
     /// Lists `partition` and classifies what it holds.
     pub fn read(storage: &dyn Storage, partition: &Path, snapshot: &Snapshot) -> Result<Self> {
-        Self::choose(&Listing::read(storage, partition)?, snapshot)
+        Self::choose(&Listing::read_for(storage, partition, Some(snapshot))?, snapshot)
     }
 
     /// Classifies a listing. Fails on a malformed base or delta name, and with [`Error::HistoryGone`].
@@ -146,7 +175,8 @@ impl Layout {
                 let order = (dir.min, Reverse(dir.max), dir.statement, dir.kind, Reverse(compacted));
                 (if dir.kind == DirKind::Base { 1 } else { 2 }, Some(order))
             }
-            ItemKind::Staging(_) => (3, None),
+            ItemKind::History(_) => (3, None),
+            ItemKind::Staging(_) => (4, None),
         });
         let mut layout = Self { partition: listing.partition.clone(), items };
         let base = layout.choose_base(listing, snapshot)?;
@@ -174,7 +204,7 @@ impl Layout {
             };
         };
         for item in self.items.iter_mut().filter(|item| item.state == State::Live && item.name != best) {
-            if item.directory().is_none_or(|dir| dir.kind == DirKind::Base) {
+            if item.is_original() || item.directory().is_some_and(|dir| dir.kind == DirKind::Base) {
                 item.state = State::Obsolete;
             }
         }
@@ -216,7 +246,14 @@ impl Layout {
 
     /// The live originals.
     pub fn originals(&self) -> impl Iterator<Item = &Item> {
-        self.in_state(State::Live).filter(|item| item.directory().is_none())
+        self.in_state(State::Live).filter(|item| item.is_original())
+    }
+
+    /// The live history, which only a past version has.
+    pub fn history(&self) -> impl Iterator<Item = (&str, DirName)> {
+        let live =
+            self.in_state(State::Live).filter_map(|item| Some((item.name.as_str(), item.published()?)));
+        live.filter(|(_, dir)| dir.is_history)
     }
 
     /// The items in `state`.
@@ -235,6 +272,8 @@ fn classify(listing: &Listing, entry: &Entry, snapshot: &Snapshot) -> Result<Opt
             state => state,
         };
         (ItemKind::Staging(dir), state)
+    } else if let Some(dir) = DirName::parse_any(name).filter(|dir| dir.is_history) {
+        (ItemKind::History(dir), visibility(dir, true, snapshot))
     } else if is_hidden(name) {
         return Ok(None);
     } else if entry.is_dir && DirName::is_reserved(name) {
@@ -256,6 +295,10 @@ fn visibility(dir: DirName, compacted: bool, snapshot: &Snapshot) -> State {
             return State::Aborted;
         } else if !snapshot.compactions.contains(txn) {
             return State::NotYetVisible;
+        } else if dir.is_history {
+            return if snapshot.reads_later(dir) { State::Live } else { State::Obsolete };
+        } else if dir.kind == DirKind::Base && snapshot.reads_later(dir) {
+            return State::Live;
         }
     }
     match snapshot.own(dir.max).filter(|_| dir.min == dir.max && !compacted) {

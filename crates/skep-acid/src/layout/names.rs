@@ -10,6 +10,7 @@ pub const VERSION_FILE: &str = "_orc_acid_version";
 pub const METADATA_FILE: &str = "_metadata_acid";
 pub const SIDE_FILE_SUFFIX: &str = "_flush_length";
 const STAGING_PREFIX: &str = "_staging_";
+const HISTORY_PREFIX: &str = "_history_";
 
 /// What a directory holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -43,12 +44,21 @@ pub struct DirName {
     pub statement: Option<StatementId>,
     /// The transaction of the compaction that wrote it.
     pub compaction: Option<TxnId>,
+    /// Whether it holds what a major compaction dropped. Its name then starts with `_history_`, which Hive ignores.
+    pub is_history: bool,
 }
 
 impl DirName {
     /// The base that `INSERT OVERWRITE` or `TRUNCATE` writes.
     pub fn base(write_id: WriteId) -> Self {
-        Self { kind: DirKind::Base, min: write_id, max: write_id, statement: None, compaction: None }
+        Self {
+            kind: DirKind::Base,
+            min: write_id,
+            max: write_id,
+            statement: None,
+            compaction: None,
+            is_history: false,
+        }
     }
 
     /// The delta that one statement writes.
@@ -61,7 +71,22 @@ impl DirName {
         Self { kind: DirKind::DeleteDelta, ..self }
     }
 
-    /// Parses a name with numbers of any width.
+    /// The delta of the rows that were dropped in making this base. Its delete delta says which write deleted each.
+    pub fn history(self) -> Self {
+        Self { kind: DirKind::Delta, min: self.max.min(WriteId(0)), is_history: true, ..self }
+    }
+
+    /// As [`parse`](Self::parse), taking the names of history too.
+    pub fn parse_any(name: &str) -> Option<Self> {
+        match name.strip_prefix(HISTORY_PREFIX) {
+            Some(rest) => {
+                Some(Self { is_history: true, ..Self::parse(rest).filter(|dir| dir.compaction.is_some())? })
+            }
+            None => Self::parse(name),
+        }
+    }
+
+    /// Parses one of Hive's names, with numbers of any width.
     pub fn parse(name: &str) -> Option<Self> {
         let (kind, rest) =
             DirKind::ALL.into_iter().find_map(|kind| Some((kind, name.strip_prefix(kind.prefix())?)))?;
@@ -77,7 +102,14 @@ impl DirName {
             (_, [min, max, statement]) => (digits(min)?, digits(max)?, Some(StatementId(digits(statement)?))),
             _ => return None,
         };
-        (min <= max).then_some(Self { kind, min: WriteId(min), max: WriteId(max), statement, compaction })
+        (min <= max).then_some(Self {
+            kind,
+            min: WriteId(min),
+            max: WriteId(max),
+            statement,
+            compaction,
+            is_history: false,
+        })
     }
 
     /// Whether Hive would take `name` for a base or delta, though it may not parse.
@@ -92,7 +124,7 @@ impl DirName {
 
     /// The directory that a staging directory was to become. Its owner is `compaction`, or else the write `max`.
     pub fn parse_staging(name: &str) -> Option<Self> {
-        Self::parse(name.strip_prefix(STAGING_PREFIX)?)
+        Self::parse_any(name.strip_prefix(STAGING_PREFIX)?)
     }
 
     /// Whether a streaming batch may have written it, one transaction after another.
@@ -103,6 +135,9 @@ impl DirName {
 
 impl fmt::Display for DirName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_history {
+            f.write_str(HISTORY_PREFIX)?;
+        }
         f.write_str(self.kind.prefix())?;
         if self.kind != DirKind::Base {
             write!(f, "{:07}_", self.min.0)?;
@@ -155,9 +190,10 @@ mod tests {
             "base_-9223372036854775808",
             "delta_10000001_10000001_0000",
             "delete_delta_0000002_0000007_v0000031",
+            "_history_delete_delta_0000000_0000007_v0000031",
         ];
         for name in names {
-            let parsed = DirName::parse(name).unwrap();
+            let parsed = DirName::parse_any(name).unwrap();
             assert_eq!(parsed.to_string(), name);
             assert_eq!(DirName::parse_staging(&parsed.staging_name()), Some(parsed));
         }

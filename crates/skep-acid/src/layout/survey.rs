@@ -29,7 +29,7 @@ pub fn survey(storage: &Arc<dyn Storage>, partition: &Path, full_acid: bool) -> 
     let (listing, snapshot) = (Listing::read(&**storage, partition)?, Snapshot::all());
     let layout = Layout::choose(&listing, &snapshot)?;
     let write_id = |item: &Item| match item.kind {
-        ItemKind::Directory(dir) | ItemKind::Staging(dir) => dir.max,
+        ItemKind::Directory(dir) | ItemKind::History(dir) | ItemKind::Staging(dir) => dir.max,
         ItemKind::Original { .. } => WriteId(0),
     };
     let table = Table::new(storage.clone(), Vec::new());

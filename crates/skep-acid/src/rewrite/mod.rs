@@ -3,6 +3,9 @@
 //! A major compaction scans the live rows into a base. A minor one copies every valid insert into one delta
 //! and every valid delete into one delete delta, since its deletes may name rows outside it.
 //!
+//! To keep history, a major compaction also writes the rows that it drops and the events that deleted them, as a
+//! hidden delta and delete delta. With the base, those hold every event of its inputs.
+//!
 //! Invariant: no row and no row id changes. Memory holds the deleted row ids, the footers, and for each
 //! core a stripe being written; no input file stays open between reads.
 
@@ -17,11 +20,12 @@ use std::thread;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skep_core::storage::Storage;
-use skep_core::{BucketId, Field, Properties, TxnId, ValidWriteIds};
+use skep_core::{BucketId, Field, Properties, TxnId, ValidWriteIds, WriteId};
 
 use self::merge::Merge;
 use crate::error::{Error, Result};
 use crate::layout::{CompactionInputs, CompactionKind, DirKind};
+use crate::row_id::{RowIdSet, unite};
 use crate::scan::{Pruning, Sources, Split, Table};
 use crate::write::{EventFile, FileFormat, Published, Staging, WrittenFile, publish};
 use crate::{Committed, Snapshot};
@@ -46,6 +50,8 @@ pub struct Rewrite {
     pub properties: Properties,
     /// Whether to give the output to the owner of the first input, where this process is allowed to.
     pub keep_owner: bool,
+    /// Whether a major compaction writes its history.
+    pub keep_history: bool,
 }
 
 /// A rewrite under way.
@@ -116,6 +122,19 @@ impl Rewrite {
                 job.format.write_deletes(staging, deletes.iter().map(|(writer, rows)| (*writer, rows)))?,
             );
         }
+        if self.keep_history && output.kind == DirKind::Base {
+            let (rows, deletes) = self.dropped(&job.table, &sources, &snapshot)?;
+            if !rows.is_empty() {
+                let staging = stagings.push_mut(Staging::create(storage.clone(), dir, output.history())?);
+                files.extend(job.write_buckets(staging, rows)?);
+                let staging =
+                    stagings.push_mut(Staging::create(storage.clone(), dir, output.history().deletes())?);
+                files.extend(
+                    job.format
+                        .write_deletes(staging, deletes.iter().map(|(writer, rows)| (*writer, rows)))?,
+                );
+            }
+        }
         stagings.iter().try_for_each(Staging::mark_version)?;
         let first_input =
             self.inputs.originals.iter().chain(&self.inputs.directories).next().filter(|_| self.keep_owner);
@@ -126,6 +145,28 @@ impl Rewrite {
         }
         job.check_cancelled()?;
         Ok(Published { directories: publish(stagings)?, files, ..Published::default() })
+    }
+
+    /// The rows that the delete deltas among `sources` remove, and their ids by the write that deleted them.
+    fn dropped(
+        &self,
+        table: &Table,
+        sources: &Sources,
+        snapshot: &Snapshot,
+    ) -> Result<(Vec<Split>, BTreeMap<WriteId, RowIdSet>)> {
+        let (delete_deltas, others): (Vec<_>, _) =
+            sources.directories.iter().copied().partition(|(_, dir)| dir.kind == DirKind::DeleteDelta);
+        if delete_deltas.is_empty() {
+            return Ok(Default::default());
+        }
+        let names: Vec<_> = delete_deltas.iter().map(|(name, _)| (*name).to_owned()).collect();
+        let deletes = table.plan_events(&self.partition, &names, snapshot)?.deletes;
+        let mut ids = RowIdSet::new();
+        deletes.values().for_each(|rows| unite(&mut ids, rows));
+        let undeleted =
+            Sources { partition: &self.partition, originals: sources.originals.clone(), directories: others };
+        let splits = table.plan_sources(&undeleted, snapshot, &Pruning::default())?.splits;
+        Ok((Split::only(splits, &ids), deletes))
     }
 
     /// Refuses a plan whose output would misstate what it holds.

@@ -103,8 +103,8 @@ impl Table {
     /// As [`plan`](Self::plan), for a layout already chosen with `snapshot`.
     pub fn plan_layout(&self, layout: &Layout, snapshot: &Snapshot, pruning: &Pruning) -> Result<Plan> {
         let originals = layout.originals().map(|item| item.name.as_str()).collect();
-        let sources =
-            Sources { partition: &layout.partition, originals, directories: layout.live().collect() };
+        let directories = layout.live().chain(layout.history()).collect();
+        let sources = Sources { partition: &layout.partition, originals, directories };
         self.plan_sources(&sources, snapshot, pruning)
     }
 
@@ -134,8 +134,10 @@ impl Table {
         let opened =
             self.open(&Sources::named(partition, &[], directories)?, snapshot, &Pruning::default())?;
         let mut deletes = BTreeMap::new();
-        for ((writer, _), rows) in opened.files.iter().flat_map(|open| &open.facts.changes) {
-            if opened.counts(*writer) {
+        for open in &opened.files {
+            for ((writer, _), rows) in
+                open.facts.changes.iter().filter(|((writer, _), _)| opened.counts(open, *writer))
+            {
                 unite(deletes.entry(*writer).or_default(), rows);
             }
         }
@@ -288,15 +290,23 @@ impl Pruning {
 type Updates = HashMap<usize, Vec<(WriteId, Bitmaps)>>;
 
 impl Opened {
-    fn counts(&self, writer: WriteId) -> bool {
-        writer > self.floor && self.snapshot.is_valid(writer)
+    /// The write id that the events of `open` must be above. A base and its history are not hidden by that base.
+    fn floor_of(&self, open: &OpenFile) -> WriteId {
+        match open.dir {
+            Some(dir) if dir.kind == DirKind::Base || dir.is_history => LOWEST.write_id,
+            _ => self.floor,
+        }
+    }
+
+    fn counts(&self, open: &OpenFile, writer: WriteId) -> bool {
+        writer > self.floor_of(open) && self.snapshot.is_valid(writer)
     }
 
     /// The rows whose inserts are overridden, and the updates that are not.
     fn resolve_changes(&self) -> (Bitmaps, Updates) {
         let mut changes = Vec::new();
         for (index, open) in self.files.iter().enumerate() {
-            let counted = open.facts.changes.iter().filter(|((writer, _), _)| self.counts(*writer));
+            let counted = open.facts.changes.iter().filter(|((writer, _), _)| self.counts(open, *writer));
             let statement = open.dir.and_then(|dir| dir.statement);
             changes.extend(
                 counted.map(|(&(writer, operation), rows)| ((writer, statement, operation), index, rows)),
@@ -328,10 +338,8 @@ impl Opened {
     /// Fills in what the statistics of the event columns say, or drops a split with nothing visible.
     fn with_stored_ids(&self, open: &OpenFile, mut split: Split) -> Option<Split> {
         let (dir, range) = (open.dir?, |column| open.facts.range(column, Some(split.stripe)));
-        let (floor, named) = match dir.kind {
-            DirKind::Base => (LOWEST.write_id, (WriteId(0), dir.max)),
-            _ => (self.floor, (dir.min, dir.max)),
-        };
+        let floor = self.floor_of(open);
+        let named = (if dir.kind == DirKind::Base { WriteId(0) } else { dir.min }, dir.max);
         let (min, max) = range(CURRENT).map_or(named, |(min, max)| (WriteId(min), WriteId(max)));
         if max <= floor || !self.snapshot.any_valid(min, max) {
             return None;

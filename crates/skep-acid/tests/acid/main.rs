@@ -150,6 +150,7 @@ impl Partition {
             columns: columns(),
             properties: self.properties.clone(),
             keep_owner: true,
+            keep_history: false,
         })
     }
 

@@ -219,9 +219,15 @@ impl World {
             floor: CommitSeq(plan.floor as i64),
             horizon: plan.horizon.real(),
             readers: plan.readers.iter().map(|(txn, view)| (*txn, view.real())).collect(),
-            served: Vec::new(),
+            inputs: BTreeSet::new(),
+            reach: CommitSeq(plan.floor as i64),
+            versions: Vec::new(),
+            spared_below: None,
+            expired: Vec::new(),
+            retained: Vec::new(),
+            oldest: None,
+            is_last: true,
             pinned_by: None,
-            retained_until: None,
         };
         let listing = self.listing();
         let current = current_layout(&listing, &real.now).expect("the latest snapshot is readable");

@@ -41,6 +41,7 @@ impl View {
                 self.aborted.iter().map(|id| *id..=*id),
             ),
             compactions: Committed::Only(self.compactions.clone()),
+            later_compactions: BTreeSet::new(),
         }
     }
 }
@@ -157,7 +158,7 @@ impl World {
     }
 
     pub fn layout(&self, view: &View) -> Option<Layout> {
-        let TableView { write_ids, compactions } = view.real();
+        let TableView { write_ids, compactions, .. } = view.real();
         Layout::choose(&self.listing(), &Snapshot::new(write_ids, compactions)).ok()
     }
 

@@ -14,12 +14,12 @@ fn with_a_compaction(properties: &[(&str, &str)]) -> Fixture {
 
 const UNCLEANED: [&str; 3] = ["base_2_v", "delta_1", "delta_2"];
 
-fn first_version(f: &Fixture) -> CommitSeq {
+pub fn first_version(f: &Fixture) -> CommitSeq {
     f.engine.extension("history").unwrap().history(f.table.id).unwrap()[0].version
 }
 
-fn read_as_of(f: &Fixture, txn: &Transaction, version: CommitSeq) -> skep_txn::Result<Vec<i32>> {
-    let snapshot = txn.view_as_of(&f.table, AsOf::Version(version))?.into();
+pub fn read_as_of(f: &Fixture, txn: &Transaction, version: CommitSeq) -> skep_txn::Result<Vec<i32>> {
+    let snapshot = txn.past(&f.table, AsOf::Version(version))?.view.into();
     Ok(values(&rows::scan(f.engine.storage(), &f.dir(), &snapshot)))
 }
 
@@ -171,8 +171,7 @@ fn no_cleanup_on_a_table_or_a_partition_keeps_everything() {
 
     let f = Fixture::partitioned();
     ["p=1", "p=2"].into_iter().for_each(|partition| f.change(partition, Change::insert([1])));
-    let mut kept =
-        f.engine.metastore().partitions(f.table.id, &PartitionFilter::All, None).unwrap().remove(0);
+    let mut kept = f.engine.metastore().partitions(f.table.id, &PartitionFilter::All).unwrap().remove(0);
     kept.properties.set("no_cleanup", "true");
     f.run(|txn| txn.alter_partition(&f.table, kept).unwrap());
     f.compact(Major);
@@ -192,21 +191,6 @@ fn cleaner_delay_keeps_old_directories_for_readers_that_cannot_register() {
     f.clock.advance(SECOND);
     f.clean(&delayed);
     assert_eq!(f.ls(), ["base_2_v"]);
-}
-
-#[test]
-fn history_retention_keeps_a_version_readable_and_then_it_is_an_error() {
-    let f = with_a_compaction(&[("skep.history.retention", "7d")]);
-    let version = first_version(&f);
-    f.clock.advance(7 * DAY - SECOND);
-    f.clean(&[]);
-    assert_eq!(read_as_of(&f, &f.begin(), version).unwrap(), [1]);
-    assert_mentions(f.reason(), "skep.history.retention");
-    f.clock.advance(SECOND);
-    f.clean(&[]);
-    assert_eq!(f.ls(), ["base_2_v"]);
-    assert_mentions(read_as_of(&f, &f.begin(), version).unwrap_err(), "no longer available");
-    assert_eq!(read_as_of(&f, &f.begin(), CommitSeq(version.0 + 1)).unwrap(), [1, 2]);
 }
 
 #[test]
@@ -256,7 +240,7 @@ fn metastore_keeps_no_record_of_directories_that_are_gone() {
     assert_eq!(Vec::from_iter(recorded.iter().map(|dir| short(&dir.name))), ["base_4_v"]);
     let seen = f.engine.metastore().latest_view(f.table.id).unwrap().compactions;
     assert!(matches!(&seen, skep_core::Committed::Only(txns) if txns.len() == 1), "{seen:?}");
-    assert_eq!(store.chores().unwrap(), []);
+    assert_eq!(store.backlog().unwrap(), []);
 }
 
 #[test]

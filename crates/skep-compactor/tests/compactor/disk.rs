@@ -10,15 +10,7 @@ use std::{fmt, io};
 use skep_core::storage::*;
 
 use crate::power::Power;
-
-/// What becomes of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    Works,
-    Fails,
-    /// It takes effect, and reports an error all the same.
-    ReplyLost,
-}
+pub use crate::store::Fate;
 
 type Hook = dyn Fn(&'static str, &Path) -> Fate + Send + Sync;
 

@@ -55,7 +55,7 @@ fn sweep(kind: CompactionKind, seam: Seam, blow: Blow) {
                 Blow::Error(fate) if call == target => return fate,
                 Blow::Kill if call == target => {
                     shared.clock.advance(301 * SECOND);
-                    shared.engine.housekeep(&settings(&[])).unwrap();
+                    shared.engine.metastore().reap().unwrap();
                 }
                 Blow::Pause if call == target => {
                     shared.clock.advance(301 * SECOND);

@@ -52,7 +52,6 @@ fn large_job_stays_queued_at_exit_and_small_deltas_do_not_pile_up_behind_it() {
     for id in 1..=35 {
         let background = Background::new(f.compactor.clone());
         f.insert_each([-id]);
-        background.begin_exit();
         background.after_commit(
             &f.table,
             &[String::new()],

@@ -8,6 +8,7 @@ mod cleaner;
 mod disk;
 mod existing;
 mod faults;
+mod history;
 mod hosts;
 mod initiator;
 mod model;
@@ -31,12 +32,13 @@ use skep_compactor::CompactionKind::{Major, Minor, Rebalance};
 use skep_compactor::{CompactionKind, Compactor, Error, Job, JobState, Report, Request};
 use skep_core::{Field, HiveType, Settings, TableName, TestClock};
 use skep_metastore::{FileFormat, SqlMetastore, Table};
-use skep_txn::{Access, Engine, Operation, Transaction, Wait};
+use skep_txn::{Access, Engine, NewRows, Operation, Retain, Transaction, Wait};
 use tempfile::TempDir;
 
 const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(86_400);
 
+const A_DAY_OF_HISTORY: (&str, &str) = ("skep.history.retention", "1d");
 const NO_INITIATOR: (&str, &str) = ("hive.compactor.initiator.on", "false");
 const NO_WORKER: (&str, &str) = ("hive.compactor.worker.threads", "0");
 const CLEANER: (&str, &str) = ("hive.compactor.cleaner.on", "true");
@@ -56,18 +58,19 @@ fn settings(pairs: &[(&str, &str)]) -> Settings {
     settings
 }
 
-/// The transactional table `t (id int)`.
+/// The transactional table `t (id int)`. It keeps no history, unless `properties` say otherwise.
 fn definition(properties: &[(&str, &str)]) -> Table {
     let columns = vec![Field::new("id", HiveType::Int).into()];
     let mut table = Table::new(TableName::new("default", "t"), columns, FileFormat::Orc.into());
     table.properties.set("transactional", "true");
+    table.properties.set("skep.history.retention", "0s");
     table.properties.extend(properties.iter().copied());
     table
 }
 
 /// `delta_0000001_0000002_v0000009` as `delta_1_2_v`, and `delta_0000003_0000003_0000` as `delta_3`.
 fn short(name: &str) -> String {
-    let Some(dir) = skep_acid::DirName::parse(name) else { return name.to_owned() };
+    let Some(dir) = skep_acid::DirName::parse_any(name) else { return name.to_owned() };
     let kind = name.split(|c: char| c.is_ascii_digit() || c == '-').next().unwrap();
     let is_range = dir.kind != skep_acid::DirKind::Base && dir.min != dir.max;
     let first = if is_range { format!("{}_", dir.min) } else { String::new() };
@@ -101,8 +104,14 @@ impl Fixture {
 
     fn of(table: Table) -> Self {
         let mut f = Self::empty();
-        f.table = f.run(|txn| txn.create_table(table).unwrap());
+        f.run(|txn| txn.create_table(table, NewRows::None).unwrap());
+        f.table = f.stored();
         f
+    }
+
+    /// The table `t` as the metastore now has it.
+    fn stored(&self) -> Table {
+        self.engine.metastore().table(&TableName::new("default", "t")).unwrap().unwrap()
     }
 
     fn new(properties: &[(&str, &str)]) -> Self {
@@ -110,15 +119,25 @@ impl Fixture {
     }
 
     /// The table is partitioned by `p`.
-    fn partitioned() -> Self {
+    fn partitioned_with(properties: &[(&str, &str)]) -> Self {
         let partition_columns = vec![Field::new("p", HiveType::Int).into()];
-        Self::of(Table { partition_columns, ..definition(&[]) })
+        Self::of(Table { partition_columns, ..definition(properties) })
+    }
+
+    fn partitioned() -> Self {
+        Self::partitioned_with(&[])
     }
 
     /// Another process, with its own view of the disk.
     fn process(&self, disk: Arc<Disk>) -> Engine {
         let metastore = Arc::new(self.backend.open(self.engine.root(), self.clock.clone()));
         Engine::new(self.engine.root(), disk, metastore, self.clock.clone()).unwrap()
+    }
+
+    /// An engine whose every metastore call goes through `hook`.
+    fn with_store(&self, hook: impl Fn(&'static str) -> disk::Fate + Send + Sync + 'static) -> Engine {
+        let store = store::hooked(self.metastore.clone(), hook);
+        Engine::new(self.engine.root(), Disk::plain(), store, self.clock.clone()).unwrap()
     }
 
     fn statement(&self) -> Transaction {
@@ -141,7 +160,8 @@ impl Fixture {
 
     fn set_property(&mut self, key: &str, value: &str) {
         self.table.properties.set(key, value);
-        self.table = self.run(|txn| txn.alter_table(self.table.clone()).unwrap());
+        self.run(|txn| txn.alter_table(self.table.clone()).unwrap());
+        self.table = self.stored();
     }
 
     fn change(&self, partition: &str, change: Change) {

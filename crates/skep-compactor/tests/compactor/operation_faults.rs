@@ -65,7 +65,7 @@ fn write_plain(
 
 /// The transactional table `t`, with 1 and 2 in `p=1`.
 fn two_rows(f: &Fixture) {
-    f.run(|txn| txn.create_table(acid()).unwrap());
+    f.run(|txn| txn.create_table(acid(), NewRows::None).unwrap());
     change("p=1", Change::insert([1, 2]))(&f.engine).unwrap();
 }
 
@@ -76,7 +76,7 @@ fn two_writes(f: &Fixture) {
 }
 
 fn two_plain_rows(f: &Fixture) {
-    let table = f.run(|txn| txn.create_table(plain()).unwrap());
+    let table = f.run(|txn| txn.create_table(plain(), NewRows::None).unwrap());
     f.run(|txn| write_plain(txn, &table, "p=1", PlainWrite::Append, &[1, 2]).unwrap());
 }
 
@@ -156,7 +156,11 @@ fn streamed_rollback() {
 
 #[test]
 fn create() {
-    let create = |engine: &Engine| Ok(begin(engine)?.create_table(definition(&[])).map(drop)?);
+    let create = |engine: &Engine| {
+        let mut txn = begin(engine)?;
+        txn.create_table(definition(&[]), NewRows::None)?;
+        Ok(txn.commit().map(drop)?)
+    };
     sweep(|_| {}, create, &[("t/", &[])]);
 }
 
@@ -164,7 +168,7 @@ fn create() {
 fn create_as_select() {
     let create = |engine: &Engine| {
         let mut txn = begin(engine)?;
-        let table = txn.reserve_table(plain())?;
+        let table = txn.create_table(plain(), NewRows::Follow)?;
         write_plain(&mut txn, &table, "p=1", PlainWrite::Append, &[1])?;
         Ok(txn.commit().map(drop)?)
     };
@@ -173,12 +177,36 @@ fn create_as_select() {
 
 #[test]
 fn drop_table() {
-    sweep(two_rows, statement(|txn, table| Ok(txn.drop_table(table)?)), &[]);
+    sweep(two_rows, statement(|txn, table| Ok(txn.drop_table(table, Retain::Nothing)?)), &[]);
+}
+
+#[test]
+fn replace_table() {
+    let replace = statement(|txn, table| {
+        let new = txn.replace_table(table, acid(), NewRows::Follow)?;
+        try_write(txn, &new, "p=2", Change::insert([3]))
+    });
+    sweep(two_rows, replace, &[("t/p=2", &[3])]);
+}
+
+#[test]
+fn major_compaction_with_history() {
+    let prepare = |f: &Fixture| {
+        two_writes(f);
+        let mut table = stored(&f.engine).unwrap();
+        table.properties.extend([A_DAY_OF_HISTORY]);
+        f.run(|txn| txn.alter_table(table).unwrap());
+    };
+    sweep(prepare, compaction(Major), &[("t/p=1", &[2, 3])]);
 }
 
 #[test]
 fn drop_partition() {
-    sweep(two_rows, statement(|txn, table| Ok(txn.drop_partitions(table, &["p=1".to_owned()])?)), &[]);
+    sweep(
+        two_rows,
+        statement(|txn, table| Ok(txn.drop_partitions(table, &["p=1".to_owned()], Default::default())?)),
+        &[],
+    );
 }
 
 #[test]
@@ -191,11 +219,12 @@ fn rename_table() {
 }
 
 #[test]
-fn rename_partition() {
+fn plain_rename_partition() {
     let nested = |f: &Fixture| {
         let partition_columns = ["p", "q"].map(|key| Field::new(key, HiveType::Int).into()).into();
-        f.run(|txn| txn.create_table(Table { partition_columns, ..acid() }).unwrap());
-        change("p=1/q=1", Change::insert([1]))(&f.engine).unwrap();
+        f.run(|txn| txn.create_table(Table { partition_columns, ..plain() }, NewRows::None).unwrap());
+        let table = stored(&f.engine).unwrap();
+        f.run(|txn| write_plain(txn, &table, "p=1/q=1", PlainWrite::Append, &[1]).unwrap());
     };
     let rename = statement(|txn, table| Ok(txn.rename_partition(table, "p=1/q=1", "p=2/q=1")?));
     sweep(nested, rename, &[("t/p=2/q=1", &[1])]);

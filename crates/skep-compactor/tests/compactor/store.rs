@@ -1,4 +1,5 @@
 //! A metastore that shows each call to a test, which can fail it or act in the middle of it.
+//! The tests of the crate `skep` share this file.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,10 +9,15 @@ use std::{fmt, io};
 use skep_core::storage::StorageError;
 use skep_core::{CommitSeq, Millis, TableName, TxnId, WriteId};
 use skep_metastore::*;
-use skep_txn::Engine;
 
-use crate::Fixture;
-use crate::disk::{Disk, Fate};
+/// What becomes of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Works,
+    Fails,
+    /// It takes effect, and reports an error all the same.
+    ReplyLost,
+}
 
 struct Store {
     real: Arc<SqlMetastore>,
@@ -23,19 +29,6 @@ pub fn hooked(
     hook: impl Fn(&'static str) -> Fate + Send + Sync + 'static,
 ) -> Arc<dyn Metastore> {
     Arc::new(Store { real, hook: Box::new(hook) })
-}
-
-impl Fixture {
-    /// An engine whose every metastore call goes through `hook`.
-    pub fn with_store(&self, hook: impl Fn(&'static str) -> Fate + Send + Sync + 'static) -> Engine {
-        Engine::new(
-            self.engine.root(),
-            Disk::plain(),
-            hooked(self.metastore.clone(), hook),
-            self.clock.clone(),
-        )
-        .unwrap()
-    }
 }
 
 impl fmt::Debug for Store {
@@ -67,8 +60,9 @@ impl Metastore for Store {
 }
 
 macro_rules! forward {
-    ($calls:ident: $($name:ident($($argument:ident: $ty:ty),*) -> $result:ty;)*) => {
+    ($calls:ident: $($name:ident($($argument:ident: $ty:ty),*) -> $result:ty;)* $({ $other:item })?) => {
         impl $calls for Store {
+            $($other)?
             $(fn $name(&self, $($argument: $ty),*) -> Result<$result> {
                 self.call(stringify!($name), || self.real.$name($($argument),*))
             })*
@@ -82,9 +76,12 @@ forward! { Catalog:
     tables(database: &str) -> Vec<Table>;
     table(name: &TableName) -> Option<Table>;
     table_by_id(id: TableId) -> Option<Table>;
-    partitions(table: TableId, filter: &PartitionFilter, snapshot: Option<CommitSeq>) -> Vec<Partition>;
+    partitions(table: TableId, filter: &PartitionFilter) -> Vec<Partition>;
+}
+
+forward! { CatalogChanges:
+    reserve_table(txn: TxnId, reservation: &Reservation) -> Table;
     apply(txn: TxnId, changes: &[CatalogChange], steps: &FileSteps) -> Applied;
-    is_haunted(location: &Path) -> bool;
     intents() -> Vec<Intent>;
     claim_intent(txn: TxnId, id: i64) -> Option<Intent>;
     update_intent(intent: &Intent) -> ();
@@ -123,21 +120,38 @@ forward! { CompactionQueue:
 
 forward! { Extension:
     history(table: TableId) -> Vec<HistoryRow>;
-    view_as_of(txn: TxnId, table: TableId, as_of: AsOf) -> TableView;
+    view_as_of(txn: TxnId, table: TableId, as_of: AsOf) -> (CommitSeq, TableView);
     changes(txn: TxnId, table: TableId, from: CommitSeq, to: CommitSeq) -> Vec<CommitRecord>;
     recorded_dirs(table: TableId, partition: &str) -> Vec<DirRecord>;
     source_offset(table: TableId, source: &str) -> Option<String>;
     allocate_batch(txn: TxnId, table: TableId, count: u32) -> WriteId;
     commit_in_batch(txn: TxnId, commit: &BatchCommit) -> CommitSeq;
     copy_to(dir: &Path) -> ();
-    chores() -> Vec<Chore>;
+    scrub() -> ();
+    warehouse_properties() -> skep_core::Properties;
+    backlog() -> Vec<Backlog>;
     plan_sweep(table: TableId) -> Sweep;
     finish_sweep(txn: TxnId, sweep: &Sweep, remaining: &[WriteId]) -> ();
-    plan_cleaning(table: TableId, partition: &str, keep: Duration) -> CleaningPlan;
+    plan_cleaning(table: TableId, partition: &str, keep: Keep) -> CleaningPlan;
     raise_floor(txn: TxnId, plan: &CleaningPlan) -> bool;
     finish_cleaning(txn: TxnId, plan: &CleaningPlan, cleaned: &Cleaned) -> ();
     ask_for_cleaning(table: TableId, partition: &str) -> ();
     note_cleaning(table: TableId, partition: &str, reason: &str) -> ();
+    {
+        fn catalog_at(&self, version: CommitSeq) -> Box<dyn Catalog + '_> {
+            self.real.catalog_at(version)
+        }
+    }
+}
+
+forward! { Dropped:
+    dropped_tables(filter: DroppedFilter) -> Vec<DroppedTable>;
+    condemn(txn: TxnId, table: TableId, readers: Readers) -> Option<TxnId>;
+    forget_table(txn: TxnId, table: TableId) -> ();
+    dropped_partitions(table: TableId, filter: &PartitionFilter) -> Vec<Partition>;
+    forget_partition(txn: TxnId, table: TableId, partition: &str) -> ();
+    occupants(location: &Path) -> Occupants;
+    contested_paths() -> Vec<std::path::PathBuf>;
 }
 
 forward! { Guests:

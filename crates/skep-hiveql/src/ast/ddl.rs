@@ -8,6 +8,7 @@ use super::{Comparison, Expr, Name, ObjectName, Pairs, PartitionSpec, Query};
 pub struct CreateTable {
     pub name: ObjectName,
     pub if_not_exists: bool,
+    pub or_replace: bool,
     pub temporary: bool,
     pub external: bool,
     pub transactional: bool,
@@ -100,6 +101,7 @@ pub enum AlterTable {
         new: ColumnDef,
         place: Option<ColumnPlace>,
     },
+    Reshape(Reshape),
     AddConstraint(Constraint),
     DropConstraint(Name),
     /// Each with its location.
@@ -110,14 +112,31 @@ pub enum AlterTable {
     DropPartitions {
         partitions: Vec<Vec<(Name, Comparison, Expr)>>,
         if_exists: bool,
+        purge: bool,
     },
     Touch(PartitionSpec),
+    PurgeHistory,
     Compact(Compact),
     /// `ALTER VIEW … AS`.
     Redefine {
         text: String,
         query: Query,
     },
+}
+
+/// A change that Hive lacks, and that rewrites the table if its files would be misread.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reshape {
+    AddColumn(ColumnDef),
+    DropColumn(Name),
+    RenameColumn(Name, Name),
+    Retype(Name, HiveType),
+    /// `PARTITIONED BY`, or with no columns `NOT PARTITIONED`.
+    Partition(Vec<Name>),
+    /// `CLUSTERED BY` or `NOT CLUSTERED`.
+    Cluster(Option<Clustering>),
+    /// `INTO n BUCKETS`.
+    Buckets(u64),
 }
 
 #[derive(Clone, Debug, PartialEq)]

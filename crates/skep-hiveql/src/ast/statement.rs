@@ -35,6 +35,7 @@ pub enum Statement {
         path: String,
     },
 
+    AlterWarehouse(Pairs),
     CreateDatabase {
         name: Name,
         if_not_exists: bool,
@@ -63,6 +64,15 @@ pub enum Statement {
         table: ObjectName,
         view: bool,
         if_exists: bool,
+        purge: bool,
+    },
+    Undrop {
+        table: ObjectName,
+        new_name: Option<ObjectName>,
+    },
+    Restore {
+        table: ObjectName,
+        to: super::AsOf,
     },
     /// `MSCK [REPAIR] TABLE`.
     /// There are none, so it does nothing. dbt sends it before it makes any table.
@@ -219,6 +229,8 @@ pub enum Show {
     Transactions,
     Compactions { filter: CompactionFilter, narrowing: Narrowing },
     History(ObjectName),
+    DroppedTables { database: Option<Name>, pattern: Option<String> },
+    WarehouseProperties,
 }
 
 /// The `WHERE`, `ORDER BY` and `LIMIT` of a `SHOW`.

@@ -1,7 +1,7 @@
 //! `ALTER`.
 
 use super::{Parser, Result};
-use crate::ast::{AlterTable, ColumnPlace, Compact, Statement, StorageClauses};
+use crate::ast::{AlterTable, ColumnPlace, Compact, Reshape, Statement, StorageClauses};
 
 impl Parser<'_> {
     pub(super) fn alter(&mut self) -> Result<Statement> {
@@ -10,6 +10,10 @@ impl Parser<'_> {
             let name = self.name()?;
             self.expect("set dbproperties")?;
             return Ok(Statement::AlterDatabase { name, properties: self.pairs()? });
+        }
+        if self.keyword("warehouse") {
+            self.expect("set properties")?;
+            return Ok(Statement::AlterWarehouse(self.pairs()?));
         }
         let Some(view) = self.choice(&[("table", false), ("view", true)]) else {
             return self.expected("TABLE, VIEW or DATABASE");
@@ -26,8 +30,15 @@ impl Parser<'_> {
             (false, false) if self.keyword("rename to") => {
                 AlterTable::RenamePartition(self.required_partition()?)
             }
+            (false, false) if self.sees("set tblproperties") || self.sees("unset tblproperties") => {
+                self.name_or_property_change()?
+            }
             (false, false) => self.storage_change()?.map_or_else(
-                || self.expected("COMPACT, RENAME TO, SET LOCATION, SET FILEFORMAT or SET SERDE"),
+                || {
+                    self.expected(
+                        "COMPACT, RENAME TO, SET LOCATION, SET FILEFORMAT, SET SERDE or SET TBLPROPERTIES",
+                    )
+                },
                 Ok,
             )?,
         };
@@ -77,7 +88,39 @@ impl Parser<'_> {
         Ok(Some(AlterTable::SetStorage(storage)))
     }
 
+    fn reshape(&mut self) -> Result<Option<Reshape>> {
+        Ok(Some(if self.keyword("add column") {
+            Reshape::AddColumn(self.column_def()?)
+        } else if self.keyword("drop column") {
+            Reshape::DropColumn(self.name()?)
+        } else if self.keyword("rename column") {
+            let old = self.name()?;
+            self.expect("to")?;
+            Reshape::RenameColumn(old, self.name()?)
+        } else if self.keyword("alter column") {
+            let name = self.name()?;
+            self.keyword("set data");
+            self.expect("type")?;
+            Reshape::Retype(name, self.data_type()?)
+        } else if self.keyword("partitioned by") {
+            Reshape::Partition(self.tuple(Self::name)?)
+        } else if self.keyword("not partitioned") {
+            Reshape::Partition(Vec::new())
+        } else if self.keyword("clustered by") {
+            Reshape::Cluster(Some(self.clustering()?))
+        } else if self.keyword("not clustered") {
+            Reshape::Cluster(None)
+        } else if self.sees("into") {
+            Reshape::Buckets(self.bucket_count()?)
+        } else {
+            return Ok(None);
+        }))
+    }
+
     fn table_change(&mut self) -> Result<AlterTable> {
+        if let Some(change) = self.reshape()? {
+            return Ok(AlterTable::Reshape(change));
+        }
         if let Some(change) = self.storage_change()? {
             return Ok(change);
         }
@@ -86,7 +129,9 @@ impl Parser<'_> {
             self.any_keyword(&["cascade", "restrict"]);
             return Ok(change);
         }
-        if self.keyword("touch") {
+        if self.keyword("purge history") {
+            Ok(AlterTable::PurgeHistory)
+        } else if self.keyword("touch") {
             Ok(AlterTable::Touch(self.partition_spec()?))
         } else if self.keyword("drop constraint") {
             Ok(AlterTable::DropConstraint(self.name()?))
@@ -134,8 +179,7 @@ impl Parser<'_> {
         };
         let partitions =
             self.list(|parser| parser.expect("partition").and_then(|()| parser.tuple(condition)))?;
-        self.keyword("purge");
-        Ok(AlterTable::DropPartitions { partitions, if_exists })
+        Ok(AlterTable::DropPartitions { partitions, if_exists, purge: self.keyword("purge") })
     }
 
     fn compact(&mut self) -> Result<Compact> {

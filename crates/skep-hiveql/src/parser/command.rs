@@ -62,6 +62,8 @@ impl Parser<'_> {
         let rule: fn(&mut Self) -> Result<Statement> = match self.word(0) {
             "create" => Self::create,
             "drop" => Self::drop,
+            "undrop" => Self::undrop,
+            "restore" => Self::restore,
             "alter" => Self::alter,
             "load" => Self::load,
             "copy" => Self::copy,

@@ -4,7 +4,7 @@ use skep_core::HiveType;
 
 use super::{Parser, Result};
 use crate::ast::{
-    Clustering, ColumnDef, Constraint, ConstraintKind, CreateTable, CreateView, Name, Statement,
+    AsOf, Clustering, ColumnDef, Constraint, ConstraintKind, CreateTable, CreateView, Name, Statement,
     StorageClauses,
 };
 
@@ -22,10 +22,10 @@ impl Parser<'_> {
     pub(super) fn create(&mut self) -> Result<Statement> {
         let or_replace = self.keyword("or replace");
         self.refuse_foreign_objects()?;
-        if or_replace || self.sees("view") {
+        if self.sees("view") {
             return self.create_view(or_replace);
         }
-        if self.any_keyword(&["database", "schema"]) {
+        if !or_replace && self.any_keyword(&["database", "schema"]) {
             return Ok(Statement::CreateDatabase {
                 if_not_exists: self.keyword("if not exists"),
                 name: self.name()?,
@@ -34,7 +34,7 @@ impl Parser<'_> {
                 properties: self.after("with dbproperties", Self::pairs)?.unwrap_or_default(),
             });
         }
-        self.create_table().map(|table| Statement::CreateTable(Box::new(table)))
+        self.create_table(or_replace).map(|table| Statement::CreateTable(Box::new(table)))
     }
 
     pub(super) fn drop(&mut self) -> Result<Statement> {
@@ -51,9 +51,26 @@ impl Parser<'_> {
             return self.expected("TABLE, VIEW or DATABASE");
         };
         let (if_exists, table) = (self.keyword("if exists"), self.object_name()?);
-        // There is no trash, so every drop purges.
-        self.keyword("purge");
-        Ok(Statement::DropTable { table, view, if_exists })
+        Ok(Statement::DropTable { table, view, if_exists, purge: self.keyword("purge") })
+    }
+
+    pub(super) fn undrop(&mut self) -> Result<Statement> {
+        self.expect("table")?;
+        Ok(Statement::Undrop { table: self.object_name()?, new_name: self.after("as", Self::object_name)? })
+    }
+
+    pub(super) fn restore(&mut self) -> Result<Statement> {
+        self.keyword("table");
+        let table = self.object_name()?;
+        self.keyword("to");
+        let to = if self.keyword("version as of") {
+            AsOf::Version(self.expr()?)
+        } else if self.keyword("timestamp as of") {
+            AsOf::Time(self.expr()?)
+        } else {
+            return self.expected("TO VERSION AS OF or TO TIMESTAMP AS OF");
+        };
+        Ok(Statement::Restore { table, to })
     }
 
     /// Names the kinds of object that Hive has and Skep lacks.
@@ -83,14 +100,18 @@ impl Parser<'_> {
         Ok(Statement::CreateView(Box::new(view)))
     }
 
-    fn create_table(&mut self) -> Result<CreateTable> {
+    fn create_table(&mut self, or_replace: bool) -> Result<CreateTable> {
         let temporary = self.keyword("temporary");
         let transactional = self.keyword("transactional");
         let external = self.choice(&[("external", true), ("managed", false)]).unwrap_or(false);
         self.expect("table")?;
+        if or_replace && self.sees("if not exists") {
+            return self.invalid("OR REPLACE and IF NOT EXISTS contradict each other");
+        }
         let mut table = CreateTable {
             if_not_exists: self.keyword("if not exists"),
             name: self.object_name()?,
+            or_replace,
             temporary,
             external,
             transactional,
@@ -140,10 +161,7 @@ impl Parser<'_> {
                 parser.column_def()
             })?;
         } else if table.clustered_by.is_none() && self.keyword("clustered by") {
-            let columns = self.tuple(Self::name)?;
-            let sorted = |parser: &mut Self| parser.tuple(|parser| Ok((parser.name()?, parser.ascending())));
-            let sorted_by = self.after("sorted by", sorted)?.unwrap_or_default();
-            table.clustered_by = Some(Clustering { columns, sorted_by, buckets: self.bucket_count()? });
+            table.clustered_by = Some(self.clustering()?);
         } else if table.location.is_none() && self.keyword("location") {
             table.location = Some(self.string()?);
         } else if table.properties.is_empty() && self.keyword("tblproperties") {
@@ -154,6 +172,14 @@ impl Parser<'_> {
             return self.storage_clause(&mut table.storage);
         }
         Ok(true)
+    }
+
+    /// What follows `CLUSTERED BY`.
+    pub(super) fn clustering(&mut self) -> Result<Clustering> {
+        let columns = self.tuple(Self::name)?;
+        let sorted = |parser: &mut Self| parser.tuple(|parser| Ok((parser.name()?, parser.ascending())));
+        let sorted_by = self.after("sorted by", sorted)?.unwrap_or_default();
+        Ok(Clustering { columns, sorted_by, buckets: self.bucket_count()? })
     }
 
     pub(super) fn bucket_count(&mut self) -> Result<u64> {

@@ -42,6 +42,10 @@ impl Parser<'_> {
             Show::Transactions
         } else if self.keyword("compactions") {
             Show::Compactions { filter: self.compaction_filter()?, narrowing: self.narrowing()? }
+        } else if self.keyword("dropped tables") {
+            Show::DroppedTables { database: self.in_database()?, pattern: self.pattern()? }
+        } else if self.keyword("warehouse properties") {
+            Show::WarehouseProperties
         } else if self.keyword("history") {
             Show::History(self.object_name()?)
         } else {

@@ -1,9 +1,8 @@
 //! Reading Hive's catalog.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
 
-use skep_core::{CommitSeq, TableName, TxnId};
+use skep_core::TableName;
 use skep_thrift::metastore::{self as wire, Service};
 
 use super::{HiveMetastore, found};
@@ -167,25 +166,12 @@ impl Catalog for HiveMetastore {
         Ok(Some(table))
     }
 
-    fn chosen_warehouse(&self) -> Result<Option<PathBuf>> {
-        self.managed_warehouse().map(Some)
-    }
-
-    fn chosen_location(&self, table: &Table) -> Result<Option<PathBuf>> {
-        self.foresee_location(table).map(Some)
-    }
-
     fn table_by_id(&self, id: TableId) -> Result<Option<Table>> {
         let Ok(name) = self.name_of(id) else { return Ok(None) };
         Ok(self.table(&name)?.filter(|table| table.id == id))
     }
 
-    fn partitions(
-        &self,
-        table: TableId,
-        filter: &PartitionFilter,
-        _: Option<CommitSeq>,
-    ) -> Result<Vec<Partition>> {
+    fn partitions(&self, table: TableId, filter: &PartitionFilter) -> Result<Vec<Partition>> {
         let table = self.bare_table(table)?;
         let TableName { database, table: name } = table.name.clone();
         let names = match filter {
@@ -209,36 +195,5 @@ impl Catalog for HiveMetastore {
         }
         partitions.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(partitions)
-    }
-
-    /// Hive has no place for the steps, so they do not outlive this process.
-    fn apply(&self, txn: TxnId, changes: &[CatalogChange], steps: &FileSteps) -> Result<Applied> {
-        self.check_txn(txn)?;
-        let (mut table, mut steps) = (None, steps.clone());
-        let removals = steps.removals.clone();
-        for change in changes {
-            table = self.change_catalog(txn, change, &removals, &mut steps)?.or(table);
-        }
-        Ok(Applied {
-            seq: CommitSeq(0),
-            table,
-            intent: (!steps.is_empty()).then_some(Intent { id: 0, txn, steps }),
-        })
-    }
-
-    fn is_haunted(&self, _: &Path) -> Result<bool> {
-        Ok(false)
-    }
-
-    fn intents(&self) -> Result<Vec<Intent>> {
-        Ok(Vec::new())
-    }
-
-    fn claim_intent(&self, _: TxnId, _: i64) -> Result<Option<Intent>> {
-        Ok(None)
-    }
-
-    fn update_intent(&self, _: &Intent) -> Result<()> {
-        Ok(())
     }
 }

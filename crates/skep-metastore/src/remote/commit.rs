@@ -19,7 +19,14 @@ impl HiveMetastore {
             let (table, write_id) = (self.bare_table(*id)?, self.write_id(txn, *id)?);
             self.require_nothing_missed(txn, &open, &table, write)?;
             // The partitions come first. They look empty until the commit, and no rows may be without one.
-            self.add_partitions(&table, &write.new_partitions)?;
+            // Every other change to the catalog has been made at once.
+            for change in &commit.catalog {
+                if let CatalogChange::AddPartitions(to, partitions) = change
+                    && to == id
+                {
+                    self.add_partitions(&table, partitions)?;
+                }
+            }
             let names: Vec<_> = write.partitions.keys().cloned().collect();
             // Nothing is committed yet, whatever becomes of this.
             self.void_statistics(txn, &table, &names).map_err(Error::without_doubt)?;
@@ -57,12 +64,7 @@ impl HiveMetastore {
             Err(Fault { kind: FaultKind::TxnAborted, message }) if message.contains("write conflict") => {
                 Err(Error::HiveConflict { txn, reason: message })
             }
-            Err(fault)
-                if fault.kind == FaultKind::TxnAborted
-                    || (commit.tables.is_empty() && commit.job.is_none()) =>
-            {
-                Err(of_txn(txn)(fault))
-            }
+            Err(fault) if fault.kind == FaultKind::TxnAborted || commit.is_empty() => Err(of_txn(txn)(fault)),
             // The call is repeated when it fails, so even an error may follow a commit.
             Err(fault) => {
                 self.txns.lock().remove(&txn);

@@ -13,6 +13,8 @@ use crate::*;
 /// Hive answers `count(*)` and the like from a table's statistics for as long as it has this parameter.
 const ACCURATE: &str = "COLUMN_STATS_ACCURATE";
 
+const EXISTING: &str = "making a transactional table of existing files";
+
 /// A failed change, which may have been made if no answer came or the metastore broke down.
 fn of_change(fault: Fault) -> Error {
     match fault.kind {
@@ -37,11 +39,10 @@ impl HiveMetastore {
     }
 
     /// Makes one change, and takes out of `steps` what the metastore has done of them.
-    pub(super) fn change_catalog(
+    fn change_catalog(
         &self,
         txn: TxnId,
         change: &CatalogChange,
-        removals: &[PathBuf],
         steps: &mut FileSteps,
     ) -> Result<Option<Table>> {
         let client = &self.client;
@@ -65,23 +66,28 @@ impl HiveMetastore {
             CatalogChange::DropDatabase(name) => {
                 client.drop_database(name.clone(), true, false).map_err(of_change)?
             }
-            CatalogChange::CreateTable(_, _, Some(_)) | CatalogChange::AlterTable(_, Some(_)) => {
-                return Err(Error::NotOnHive("making a transactional table of existing files"));
+            CatalogChange::AlterWarehouse(_) => return Err(Error::NotOnHive("ALTER WAREHOUSE")),
+            CatalogChange::ConvertTable(..) => return Err(Error::NotOnHive(EXISTING)),
+            CatalogChange::UndropTable(..) => return Err(Error::NotOnHive("UNDROP")),
+            CatalogChange::CreateTable(table) => return self.create_table(table).map(Some),
+            CatalogChange::AlterTable(table) => return self.alter_table(txn, table),
+            CatalogChange::DropTable(table, disposal) => {
+                self.drop_table(self.name_of(table.id)?, disposal.removes_files)?;
             }
-            CatalogChange::CreateTable(table, partitions, None) => {
-                let made = self.create_table(table)?;
-                return self.add_partitions(&made, partitions).map(|()| Some(made));
+            CatalogChange::Annotate(id, None, annotation) => {
+                let mut table = self.table_by_id(*id)?.ok_or(Error::TableDropped(*id))?;
+                annotation.apply_to(&mut table);
+                return self.alter_table(txn, &table);
             }
-            // Its creator's lock keeps readers away until the commit.
-            CatalogChange::ReserveTable(table) => {
-                let made = self.create_table(table)?;
-                return self.with_txn(txn, |open| open.created.push(made.name.clone())).map(|()| Some(made));
-            }
-            CatalogChange::AlterTable(table, None) => return self.alter_table(txn, table),
-            CatalogChange::DropTable(id) => {
-                let name = self.name_of(*id)?;
-                let location = self.raw_table(&name)?.and_then(|raw| raw.storage.location);
-                self.drop_table(name, location.is_some_and(|url| removals.contains(&hive::path_of(&url))))?;
+            CatalogChange::Annotate(id, Some(name), annotation) => {
+                for mut partition in self.partitions(*id, &PartitionFilter::Names(vec![name.clone()]))? {
+                    annotation.apply_to_properties(&mut partition.properties);
+                    self.change_catalog(
+                        txn,
+                        &CatalogChange::AlterPartition(*id, name.clone(), partition),
+                        steps,
+                    )?;
+                }
             }
             CatalogChange::AddPartitions(id, partitions) => {
                 let table = self.bare_table(*id)?;
@@ -102,7 +108,7 @@ impl HiveMetastore {
                     hive::partition_to(&table, partition, &self.absolute(&table.location_of(partition)));
                 self.store_partitions(txn, &table, vec![raw])?;
             }
-            CatalogChange::DropPartitions(id, names) => {
+            CatalogChange::DropPartitions { table: id, names, .. } => {
                 let table = self.bare_table(*id)?;
                 for name in names {
                     let TableName { database, table: own } = table.name.clone();
@@ -259,5 +265,49 @@ impl HiveMetastore {
         }
         let mut raw = self.raw_table(&table.name)?.ok_or(Error::TableDropped(table.id))?;
         raw.parameters.remove(ACCURATE).map_or(Ok(()), |_| self.store_table(txn, table, raw))
+    }
+}
+
+impl CatalogChanges for HiveMetastore {
+    fn chosen_warehouse(&self) -> Result<Option<PathBuf>> {
+        self.managed_warehouse().map(Some)
+    }
+
+    fn chosen_location(&self, table: &Table) -> Result<Option<PathBuf>> {
+        self.foresee_location(table).map(Some)
+    }
+
+    /// The table is visible at once. Its creator's lock keeps readers away until the commit.
+    fn reserve_table(&self, txn: TxnId, reservation: &Reservation) -> Result<Table> {
+        if reservation.existing.is_some() {
+            return Err(Error::NotOnHive(EXISTING));
+        }
+        self.check_txn(txn)?;
+        let made = self.create_table(&reservation.table)?;
+        self.with_txn(txn, |open| open.created.push(made.name.clone()))?;
+        Ok(made)
+    }
+
+    /// Hive has no place for the steps, so they do not outlive this process.
+    fn apply(&self, txn: TxnId, changes: &[CatalogChange], steps: &FileSteps) -> Result<Applied> {
+        self.check_txn(txn)?;
+        let mut steps = steps.clone();
+        let mut table = None;
+        for change in changes {
+            table = self.change_catalog(txn, change, &mut steps)?.or(table);
+        }
+        Ok(Applied { table, intent: (!steps.is_empty()).then_some(Intent { id: 0, txn, steps }) })
+    }
+
+    fn intents(&self) -> Result<Vec<Intent>> {
+        Ok(Vec::new())
+    }
+
+    fn claim_intent(&self, _: TxnId, _: i64) -> Result<Option<Intent>> {
+        Ok(None)
+    }
+
+    fn update_intent(&self, _: &Intent) -> Result<()> {
+        Ok(())
     }
 }

@@ -17,7 +17,11 @@ impl HiveMetastore {
         let ids = self.client.get_valid_write_ids(request)?.tables.pop().ok_or(Error::TableDropped(table))?;
         let compactions =
             Committed::UpTo(TxnId(txns.high), txns.invalid.iter().copied().map(TxnId).collect());
-        Ok(TableView { write_ids: hive::write_ids_from(&ids), compactions })
+        Ok(TableView {
+            write_ids: hive::write_ids_from(&ids),
+            compactions,
+            later_compactions: Default::default(),
+        })
     }
 
     /// The transaction's one write id for `table`.

@@ -12,7 +12,7 @@ use crate::*;
 
 impl Tx<'_> {
     /// A guest has no owner here, and can only time out.
-    fn owner_is_dead(&self, owner: &str) -> bool {
+    pub(super) fn owner_is_dead(&self, owner: &str) -> bool {
         !owner.is_empty() && self.owners.is_some_and(|owners| owners.is_dead(owner))
     }
 
@@ -49,6 +49,8 @@ impl Tx<'_> {
             if let TxnKind::Compaction(table) | TxnKind::Cleaning(table) = txn.about.kind {
                 tables.push(table);
             }
+            tables.extend(self.reserved_tables(id)?.into_iter().map(|(table, _)| table));
+            self.contest_intents_of(&txn)?;
             for table in tables {
                 self.run(
                     "INSERT INTO ghosts VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
@@ -62,9 +64,7 @@ impl Tx<'_> {
             }
             self.requeue_job_of(id)?;
         }
-        for table in self.reserved_tables(id)? {
-            self.drop_table(table.id)?;
-        }
+        self.abandon_reservations(id)?;
         self.release(id)?;
         match how {
             Abort::Clean => self.run("DELETE FROM txns WHERE id = ?1", &[&id]),
@@ -74,14 +74,19 @@ impl Tx<'_> {
 
     fn dismiss_ghost(&mut self, id: TxnId) -> Result<()> {
         self.run("DELETE FROM ghosts WHERE txn_id = ?1", &[&id])?;
-        self.run("UPDATE aborted_writes SET swept = 0 WHERE txn_id = ?1", &[&id])?;
+        self.run("DELETE FROM contested_paths WHERE txn_id = ?1", &[&id])?;
+        self.run(
+            "UPDATE aborted_writes SET swept = 0
+             WHERE txn_id = ?1 AND table_id NOT IN (SELECT table_id FROM dropped_tables)",
+            &[&id],
+        )?;
         self.drop_settled_txns()
     }
 
     pub(super) fn dismiss_dead_ghosts(&mut self) -> Result<()> {
-        for (txn, owner) in
-            self.all::<(TxnId, String)>("SELECT txn_id, owner FROM ghosts WHERE owner <> ''", &[])?
-        {
+        let sql = "SELECT txn_id, owner FROM ghosts WHERE owner <> ''
+                   UNION SELECT txn_id, owner FROM contested_paths WHERE owner <> ''";
+        for (txn, owner) in self.all::<(TxnId, String)>(sql, &[])? {
             if self.owner_is_dead(&owner) {
                 self.dismiss_ghost(txn)?;
             }
@@ -108,6 +113,7 @@ impl Tx<'_> {
             }
         }
         self.drop_settled_txns()?;
+        self.forget_past_definitions()?;
         if let Some(owners) = self.owners {
             owners.sweep();
         }

@@ -12,7 +12,7 @@ impl Tx<'_> {
     /// Gives `txn` the next `count` write ids of a table, and returns the first.
     pub(super) fn allocate_write_ids(&mut self, txn: TxnId, table: TableId, count: u32) -> Result<WriteId> {
         let (snapshot, count) = (self.snapshot_of(txn)?, i64::from(count));
-        self.table_at(table, snapshot)?;
+        self.unchanged_table(table, snapshot)?;
         let next: i64 = self.one(
             "UPDATE table_states SET next_write_id = next_write_id + ?2 WHERE table_id = ?1
              RETURNING next_write_id",
@@ -30,7 +30,8 @@ impl Tx<'_> {
     }
 
     pub(super) fn commit_in_batch(&mut self, txn: TxnId, commit: &BatchCommit) -> Result<CommitSeq> {
-        let (row, BatchCommit { table, write_id, write, previous_offset }) = (self.live_txn(txn)?, commit);
+        let BatchCommit { table, write_id, write, new_partitions, previous_offset } = commit;
+        let row = self.live_txn(txn)?;
         if let Some(SourceOffset { source, .. }) = &write.source_offset
             && self.source_offset(*table, source)? != *previous_offset
         {
@@ -40,8 +41,10 @@ impl Tx<'_> {
         if !self.exists(sql, &[&txn, table, write_id])? {
             return Err(Error::NoSuchTxn(txn));
         }
-        let (seq, time) = self.next_seq()?;
-        self.commit_write(&row, *table, write, (seq, time), false)?;
+        let stamp = self.next_stamp(&row)?;
+        let seq = stamp.seq;
+        self.commit_write(&row, stamp, *table, write)?;
+        self.add_partitions(*table, new_partitions, seq)?;
         self.run("INSERT INTO committed_writes VALUES (?1, ?2, ?3)", &[table, &seq, write_id])?;
         // It reads nothing, so an older snapshot would only hold the cleaner back.
         self.run("UPDATE txns SET snapshot = ?2 WHERE id = ?1", &[&txn, &seq])?;

@@ -1,35 +1,83 @@
-//! Reading the catalog, and keeping intents.
+//! Reading the catalog, now or as a snapshot sees it.
+//!
+//! The present rows are in `databases`, `tables` and `partitions`, each with the commit that it holds from. A row
+//! that a commit changes or drops moves to a `past_…` table, with the commit that it held until.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use skep_core::{CommitSeq, TableName, TxnId};
+use skep_core::{CommitSeq, TableName};
 
-use super::SqlMetastore;
 use super::driver::{Json, Tx};
+use super::{LATEST, SqlMetastore};
 use crate::*;
 
+/// The catalog just after one commit.
+pub(super) struct CatalogAt<'a> {
+    pub store: &'a SqlMetastore,
+    pub at: CommitSeq,
+}
+
+/// Selects the partitions of table `?1` that snapshot `?2` sees.
+macro_rules! select_partitions {
+    ($condition:literal) => {
+        concat!(
+            "SELECT body FROM (
+                 SELECT name, body FROM partitions WHERE table_id = ?1 AND created_seq <= ?2 AND ",
+            $condition,
+            " UNION ALL SELECT name, body FROM past_partitions
+                 WHERE table_id = ?1 AND from_seq <= ?2 AND to_seq > ?2 AND ",
+            $condition,
+            ") AS seen ORDER BY name"
+        )
+    };
+}
+
 impl Tx<'_> {
-    pub(super) fn database(&mut self, name: &str) -> Result<Option<Database>> {
-        Ok(self.bodies("SELECT body FROM databases WHERE name = ?1", &[&name.to_lowercase()])?.pop())
+    pub(super) fn database(&mut self, name: &str, at: CommitSeq) -> Result<Option<Database>> {
+        let sql = "SELECT body FROM databases WHERE name = ?1 AND from_seq <= ?2
+                   UNION ALL SELECT body FROM past_databases WHERE name = ?1 AND from_seq <= ?2 AND to_seq > ?2";
+        Ok(self.bodies(sql, &[&name.to_lowercase(), &at])?.pop())
     }
 
-    pub(super) fn require_database(&mut self, name: &str) -> Result<Database> {
-        self.database(name)?.ok_or_else(|| Error::NoSuchDatabase(name.to_owned()))
+    pub(super) fn require_database(&mut self, name: &str, at: CommitSeq) -> Result<Database> {
+        self.database(name, at)?.ok_or_else(|| Error::NoSuchDatabase(name.to_owned()))
     }
 
-    pub(super) fn table_named(&mut self, name: &TableName) -> Result<Option<Table>> {
-        let sql = "SELECT body FROM tables WHERE reserved_by = 0 AND db = ?1 AND name = ?2";
-        Ok(self.bodies(sql, &[&name.database, &name.table])?.pop())
+    pub(super) fn table_named(&mut self, name: &TableName, at: CommitSeq) -> Result<Option<Table>> {
+        // A past row that the snapshot sees and a present one never both pass the test of their versions.
+        let sql = "SELECT body FROM tables WHERE reserved_by = 0 AND dropped = 0 AND db = ?1 AND name = ?2
+                   UNION ALL SELECT body FROM past_tables WHERE db = ?1 AND name = ?2 AND to_seq > ?3";
+        let found: Vec<Table> = self.bodies(sql, &[&name.database, &name.table, &at])?;
+        Ok(found.into_iter().find(|table| table.version <= at))
     }
 
+    fn tables(&mut self, database: &str, at: CommitSeq) -> Result<Vec<Table>> {
+        let database = self.require_database(database, at)?.name;
+        let sql = "SELECT body FROM tables WHERE reserved_by = 0 AND dropped = 0 AND db = ?1
+                   UNION ALL SELECT body FROM past_tables WHERE db = ?1 AND to_seq > ?2";
+        let mut tables: Vec<Table> = self.bodies(sql, &[&database, &at])?;
+        tables.retain(|table| table.version <= at);
+        tables.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(tables)
+    }
+
+    /// The table as it last was, though it may be reserved or dropped. Fails once it is forgotten.
     pub(super) fn table(&mut self, id: TableId) -> Result<Table> {
         self.bodies("SELECT body FROM tables WHERE id = ?1", &[&id])?.pop().ok_or(Error::TableDropped(id))
     }
 
+    /// The table, unless it has been dropped.
+    pub(super) fn undropped_table(&mut self, id: TableId) -> Result<Table> {
+        match self.first("SELECT body, dropped FROM tables WHERE id = ?1", &[&id])? {
+            Some((Json(table), false)) => Ok(table),
+            Some((Json(Table { name, .. }), true)) => Err(Error::TableChanged(name)),
+            None => Err(Error::TableDropped(id)),
+        }
+    }
+
     /// The table, if it is still what it was at `snapshot`.
-    pub(super) fn table_at(&mut self, id: TableId, snapshot: CommitSeq) -> Result<Table> {
-        let table = self.table(id)?;
+    pub(super) fn unchanged_table(&mut self, id: TableId, snapshot: CommitSeq) -> Result<Table> {
+        let table = self.undropped_table(id)?;
         if table.version > snapshot { Err(Error::TableChanged(table.name)) } else { Ok(table) }
     }
 
@@ -39,16 +87,16 @@ impl Tx<'_> {
         name: &str,
         at: CommitSeq,
     ) -> Result<Option<Partition>> {
-        let sql = "SELECT body FROM partitions WHERE table_id = ?1 AND name = ?2 AND created_seq <= ?3";
-        Ok(self.bodies(sql, &[&table, &name, &at])?.pop())
+        Ok(self.bodies(select_partitions!("name = ?3"), &[&table, &at, &name])?.pop())
     }
 
     fn partitions(
         &mut self,
-        table: &Table,
+        table: TableId,
         filter: &PartitionFilter,
         at: CommitSeq,
     ) -> Result<Vec<Partition>> {
+        let table = self.table(table)?;
         let mut found = Vec::new();
         match filter {
             _ if !table.is_partitioned() => {
@@ -64,105 +112,86 @@ impl Tx<'_> {
                 found.extend(self.partition(table.id, prefix, at)?);
                 // `0` is the character after `/`.
                 found.extend(self.bodies::<Partition>(
-                    "SELECT body FROM partitions WHERE table_id = ?1 AND name > ?2 AND name < ?3
-                     AND created_seq <= ?4 ORDER BY name",
-                    &[&table.id, &format!("{prefix}/"), &format!("{prefix}0"), &at],
+                    select_partitions!("name > ?3 AND name < ?4"),
+                    &[&table.id, &at, &format!("{prefix}/"), &format!("{prefix}0")],
                 )?);
             }
             PartitionFilter::All | PartitionFilter::Prefix(_) => {
-                let sql =
-                    "SELECT body FROM partitions WHERE table_id = ?1 AND created_seq <= ?2 ORDER BY name";
-                found = self.bodies(sql, &[&table.id, &at])?;
+                found = self.bodies(select_partitions!("TRUE"), &[&table.id, &at])?;
             }
         }
         Ok(found)
+    }
+
+    /// Drops the past definitions that no open transaction's snapshot sees.
+    pub(super) fn forget_past_definitions(&mut self) -> Result<()> {
+        let oldest = self.oldest_snapshot()?.unwrap_or(LATEST);
+        self.run("DELETE FROM past_tables WHERE to_seq <= ?1", &[&oldest])?;
+        self.run("DELETE FROM past_databases WHERE to_seq <= ?1", &[&oldest])
+    }
+}
+
+impl Catalog for CatalogAt<'_> {
+    fn databases(&self) -> Result<Vec<Database>> {
+        let sql = "SELECT body FROM (
+                       SELECT name, body FROM databases WHERE from_seq <= ?1
+                       UNION ALL SELECT name, body FROM past_databases WHERE from_seq <= ?1 AND to_seq > ?1
+                   ) AS seen ORDER BY name";
+        self.store.read(|tx| tx.bodies(sql, &[&self.at]))
+    }
+
+    fn database(&self, name: &str) -> Result<Option<Database>> {
+        self.store.read(|tx| tx.database(name, self.at))
+    }
+
+    fn tables(&self, database: &str) -> Result<Vec<Table>> {
+        self.store.read(|tx| tx.tables(database, self.at))
+    }
+
+    fn table(&self, name: &TableName) -> Result<Option<Table>> {
+        self.store.read(|tx| tx.table_named(name, self.at))
+    }
+
+    fn table_by_id(&self, id: TableId) -> Result<Option<Table>> {
+        let sql = "SELECT body FROM tables WHERE id = ?1 AND reserved_by = 0 AND dropped = 0
+                   UNION ALL SELECT body FROM past_tables WHERE table_id = ?1 AND to_seq > ?2";
+        let found: Vec<Table> = self.store.read(|tx| tx.bodies(sql, &[&id, &self.at]))?;
+        Ok(found.into_iter().find(|table| table.version <= self.at))
+    }
+
+    fn partitions(&self, table: TableId, filter: &PartitionFilter) -> Result<Vec<Partition>> {
+        self.store.read(|tx| tx.partitions(table, filter, self.at))
+    }
+}
+
+impl SqlMetastore {
+    fn latest(&self) -> CatalogAt<'_> {
+        CatalogAt { store: self, at: LATEST }
     }
 }
 
 impl Catalog for SqlMetastore {
     fn databases(&self) -> Result<Vec<Database>> {
-        self.read(|tx| tx.bodies("SELECT body FROM databases ORDER BY name", &[]))
+        self.latest().databases()
     }
 
     fn database(&self, name: &str) -> Result<Option<Database>> {
-        self.read(|tx| tx.database(name))
+        self.latest().database(name)
     }
 
     fn tables(&self, database: &str) -> Result<Vec<Table>> {
-        self.read(|tx| {
-            let name = tx.require_database(database)?.name;
-            tx.bodies("SELECT body FROM tables WHERE reserved_by = 0 AND db = ?1 ORDER BY name", &[&name])
-        })
+        self.latest().tables(database)
     }
 
     fn table(&self, name: &TableName) -> Result<Option<Table>> {
-        self.read(|tx| tx.table_named(name))
+        self.latest().table(name)
     }
 
     fn table_by_id(&self, id: TableId) -> Result<Option<Table>> {
-        self.read(|tx| {
-            Ok(tx.bodies("SELECT body FROM tables WHERE id = ?1 AND reserved_by = 0", &[&id])?.pop())
-        })
+        self.latest().table_by_id(id)
     }
 
-    fn partitions(
-        &self,
-        table: TableId,
-        filter: &PartitionFilter,
-        snapshot: Option<CommitSeq>,
-    ) -> Result<Vec<Partition>> {
-        let at = snapshot.unwrap_or(CommitSeq(i64::MAX));
-        self.read(|tx| tx.table_at(table, at).and_then(|table| tx.partitions(&table, filter, at)))
-    }
-
-    fn apply(&self, txn: TxnId, changes: &[CatalogChange], steps: &FileSteps) -> Result<Applied> {
-        self.write_durably(|tx| {
-            tx.live_txn(txn)?;
-            let (seq, _) = tx.next_seq()?;
-            let mut applied = Applied { seq, table: None, intent: None };
-            for change in changes {
-                applied.table = tx.change_catalog(txn, seq, change)?.or(applied.table);
-            }
-            if !steps.is_empty() {
-                let id = tx.next_id()?;
-                tx.run("INSERT INTO intents VALUES (?1, ?2, ?3)", &[&id, &txn, &Json(steps)])?;
-                applied.intent = Some(Intent { id, txn, steps: steps.clone() });
-            }
-            tx.run("UPDATE txns SET snapshot = ?2 WHERE id = ?1", &[&txn, &seq])?;
-            Ok(applied)
-        })
-    }
-
-    fn is_haunted(&self, location: &Path) -> Result<bool> {
-        self.write(|tx| Ok(tx.haunting(location)?.is_some()))
-    }
-
-    fn intents(&self) -> Result<Vec<Intent>> {
-        let rows = self.read(|tx| tx.all("SELECT id, txn_id, body FROM intents ORDER BY id", &[]))?;
-        Ok(rows.into_iter().map(|(id, txn, Json(steps))| Intent { id, txn, steps }).collect())
-    }
-
-    fn claim_intent(&self, txn: TxnId, id: i64) -> Result<Option<Intent>> {
-        self.write(|tx| {
-            tx.live_txn(txn)?;
-            match tx.first("SELECT txn_id, body FROM intents WHERE id = ?1", &[&id])? {
-                Some((owner, Json(steps))) if owner == txn || !tx.survives(owner)? => {
-                    tx.run("UPDATE intents SET txn_id = ?2 WHERE id = ?1", &[&id, &txn])?;
-                    Ok(Some(Intent { id, txn, steps }))
-                }
-                _ => Ok(None),
-            }
-        })
-    }
-
-    fn update_intent(&self, Intent { id, txn, steps }: &Intent) -> Result<()> {
-        self.write_durably(|tx| {
-            tx.live_txn(*txn)?;
-            if steps.is_empty() {
-                tx.run("DELETE FROM intents WHERE id = ?1 AND txn_id = ?2", &[id, txn])
-            } else {
-                tx.run("UPDATE intents SET body = ?3 WHERE id = ?1 AND txn_id = ?2", &[id, txn, &Json(steps)])
-            }
-        })
+    fn partitions(&self, table: TableId, filter: &PartitionFilter) -> Result<Vec<Partition>> {
+        self.latest().partitions(table, filter)
     }
 }

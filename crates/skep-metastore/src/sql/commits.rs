@@ -2,8 +2,9 @@
 //!
 //! A transaction is checked against the commits to its tables since its snapshot, and against no others.
 
-use skep_core::{CommitSeq, Millis, TxnId};
+use skep_core::{CommitSeq, TxnId};
 
+use super::ddl::Stamp;
 use super::driver::{Json, Tx};
 use super::transactions::TxnRow;
 use crate::commit::{decode_rows, encode_rows};
@@ -17,10 +18,7 @@ impl Tx<'_> {
     /// Ends a transaction if it has nothing to make visible, and says whether it did.
     pub(super) fn end_if_read_only(&mut self, txn: TxnId) -> Result<bool> {
         let row = self.live_txn(txn)?;
-        let wrote = self.exists(
-            "SELECT 1 FROM open_writes WHERE txn_id = ?1 UNION ALL SELECT 1 FROM tables WHERE reserved_by = ?1",
-            &[&txn],
-        )?;
+        let wrote = self.exists("SELECT 1 FROM open_writes WHERE txn_id = ?1", &[&txn])?;
         if !wrote {
             self.note_guest_commit(&row)?;
             self.abort(txn, Abort::Clean)?;
@@ -30,17 +28,17 @@ impl Tx<'_> {
 
     pub(super) fn commit(&mut self, txn: TxnId, commit: &Commit) -> Result<CommitSeq> {
         let row = self.live_txn(txn)?;
-        let (seq, time) = self.next_seq()?;
+        let stamp = self.next_stamp(&row)?;
+        let seq = stamp.seq;
+        // The writes are checked against the definitions that the transaction found, so they come first.
         for (table, write) in &commit.tables {
-            self.commit_write(&row, *table, write, (seq, time), commit.job.is_some())?;
+            self.commit_write(&row, stamp, *table, write)?;
         }
         if let Some(output) = &commit.job {
-            self.commit_job(txn, output, seq, time)?;
+            self.commit_job(stamp, output)?;
         }
-        for table in self.reserved_tables(txn)? {
-            self.reveal_table(table, seq)?;
-            self.run("DELETE FROM intents WHERE txn_id = ?1", &[&txn])?;
-        }
+        self.change_catalog(stamp, &commit.catalog)?;
+        self.abandon_reservations(txn)?;
         let sql =
             "INSERT INTO committed_writes SELECT table_id, ?2, write_id FROM open_writes WHERE txn_id = ?1";
         self.run(sql, &[&txn, &seq])?;
@@ -54,26 +52,27 @@ impl Tx<'_> {
     pub(super) fn commit_write(
         &mut self,
         txn: &TxnRow,
+        stamp: Stamp,
         table: TableId,
         write: &TableWrite,
-        (version, time): (CommitSeq, Millis),
-        by_job: bool,
     ) -> Result<()> {
-        let (name, snapshot) = (self.table(table)?.name, txn.snapshot.ok_or(Error::NoSnapshot(txn.id))?);
+        let snapshot = txn.snapshot.ok_or(Error::NoSnapshot(txn.id))?;
         let guest = (txn.about.kind == TxnKind::Guest).then_some(txn.id);
+        // A guest's own DDL is made at once, and others' was checked for when it took its locks.
+        let name = self.unchanged_table(table, if guest.is_some() { stamp.seq } else { snapshot })?.name;
         if let Some(winner) = self.first_conflict(table, snapshot, write, guest)? {
             return Err(Error::WriteConflict { table: name, txn: txn.id, winner });
         }
         let summary = HistoryRow {
-            version,
-            time,
+            version: stamp.seq,
+            time: stamp.time,
             user: txn.about.user.clone(),
             operation: write.operation.clone(),
             rows_inserted: write.rows_inserted,
             rows_deleted: write.rows_deleted,
             source_offset: write.source_offset.clone(),
         };
-        self.record_write(table, write, &summary, by_job)
+        self.record_write(stamp, table, write, &summary)
     }
 
     fn first_conflict(
@@ -93,7 +92,7 @@ impl Tx<'_> {
         for (partition, ours) in &write.partitions {
             let overlapping: Vec<(CommitSeq, bool, Vec<u8>)> = self.all(
                 "SELECT seq, replaced, deleted FROM changes
-                 WHERE table_id = ?1 AND part = ?2 AND seq > ?3 AND compaction = 0 ORDER BY seq",
+                 WHERE table_id = ?1 AND part = ?2 AND cleaned IN (0, 1) AND seq > ?3 AND compaction = 0 ORDER BY seq",
                 &[&table, partition, &snapshot],
             )?;
             for (seq, replaced, deleted) in overlapping {
@@ -118,19 +117,19 @@ impl Tx<'_> {
 
     fn record_write(
         &mut self,
+        stamp: Stamp,
         table: TableId,
         write: &TableWrite,
         summary: &HistoryRow,
-        by_job: bool,
     ) -> Result<()> {
-        let (seq, time) = (summary.version, summary.time);
+        let Stamp { seq, time, .. } = stamp;
         self.run(
             "INSERT INTO commits VALUES (?1, ?2, ?3, ?4, ?5)",
             &[&table, &seq, &time, &write.merge_inserted, &Json(summary)],
         )?;
         for (partition, change) in &write.partitions {
             self.run(
-                "INSERT INTO changes VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6)",
+                "INSERT INTO changes VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, 0)",
                 &[
                     &table,
                     &seq,
@@ -140,8 +139,9 @@ impl Tx<'_> {
                     &encode_rows(&change.deleted),
                 ],
             )?;
-            if change.replaced && !by_job {
-                self.request_cleaning(table, partition, seq, time, None)?;
+            // A rebalancing asks as a job.
+            if change.replaced && !write.operation.is_only(Action::Rebalance) {
+                self.request_cleaning(stamp, table, partition, None)?;
             }
         }
         if let Some(SourceOffset { source, offset }) = &write.source_offset {
@@ -151,26 +151,33 @@ impl Tx<'_> {
                 &[&table, source, &Json(offset)],
             )?;
         }
-        self.add_partitions(table, &write.new_partitions, seq)
+        Ok(())
     }
 
-    fn commit_job(&mut self, txn: TxnId, output: &JobOutput, seq: CommitSeq, time: Millis) -> Result<()> {
+    fn commit_job(&mut self, stamp: Stamp, output: &JobOutput) -> Result<()> {
+        let Stamp { txn, seq, time, snapshot } = stamp;
         let mut job = self.job_held_by(txn, output.id)?;
         if job.deadline.is_some_and(|deadline| self.now > deadline) {
             return Err(Error::JobLost(job.id));
         }
         let JobRequest { table, partition, .. } = &job.request;
+        // Its output is of no use after an overwrite, and would be taken for part of what came after that.
+        let sql = "SELECT seq FROM changes WHERE table_id = ?1 AND part = ?2 AND cleaned IN (0, 1)
+                   AND seq > ?3 AND seq < ?4 AND replaced = 1 LIMIT 1";
+        if let Some(winner) = self.first(sql, &[table, partition, &snapshot, &seq])? {
+            return Err(Error::WriteConflict { table: job.table, txn, winner });
+        }
         if !output.dirs.is_empty() {
             self.run(
                 "INSERT INTO visible_compactions VALUES (?1, ?2, ?3, ?4)",
                 &[table, partition, &txn, &seq],
             )?;
             self.run(
-                "INSERT INTO changes VALUES (?1, ?2, ?3, 1, 0, ?4, ?5)",
+                "INSERT INTO changes VALUES (?1, ?2, ?3, 1, 0, ?4, ?5, 0)",
                 &[table, &seq, partition, &Json(&output.dirs), &Vec::<u8>::new()],
             )?;
         }
-        self.request_cleaning(*table, partition, seq, time, Some(job.id))?;
+        self.request_cleaning(stamp, *table, partition, Some(output))?;
         job.state = JobState::ReadyForCleaning;
         job.ended = Some(time);
         job.highest_write_id = Some(output.highest_write_id);

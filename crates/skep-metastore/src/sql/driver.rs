@@ -32,6 +32,11 @@ pub(super) trait Backend: Debug + Send + Sync {
     fn copy_to(&self, _dir: &std::path::Path) -> Result<()> {
         Err(Error::NotEmbedded("a backup"))
     }
+
+    /// Overwrites what deleted rows have left in the database's files, if those are ours.
+    fn scrub(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(super) trait Connection {
@@ -120,7 +125,7 @@ macro_rules! tuples {
     )*};
 }
 
-tuples! { (A B) (A B C) (A B C D) (A B C D E) (A B C D E F G) }
+tuples! { (A B) (A B C) (A B C D) (A B C D E) (A B C D E F) (A B C D E F G) }
 
 /// An open database transaction. The modules beside this one add their operations to it.
 pub(super) struct Tx<'a> {

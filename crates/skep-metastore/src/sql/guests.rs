@@ -36,13 +36,13 @@ impl Tx<'_> {
             return Ok(());
         };
         for table in self.all("SELECT DISTINCT table_id FROM open_writes WHERE txn_id = ?1", &[&guest.id])? {
-            self.table_at(table, snapshot)?;
+            self.unchanged_table(table, snapshot)?;
         }
         let mut names: Vec<_> = request.locks.iter().filter_map(|lock| lock.object.table_name()).collect();
         names.dedup();
         for name in names {
             if self
-                .table_named(&name)?
+                .table_named(&name, super::LATEST)?
                 .is_some_and(|table| table.is_transactional() && table.version > snapshot)
             {
                 return Err(Error::TableChanged(name));

@@ -1,14 +1,18 @@
 //! A table's past: its commits, and views of its old versions.
 //!
 //! A version is readable unless it is below the history floor. Reading one pins it in the same database
-//! transaction as that check, and the cleaner never raises the floor above a pin.
+//! transaction as that check, and the cleaner removes nothing that was superseded after a pin.
+//!
+//! A past version does not need the directories that it had. It reads the output of every *lossless* compaction since,
+//! and judges each row by its write id, up to the partition's next overwrite or lossy compaction. What those
+//! superseded stays until it expires.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
-use skep_core::{CommitSeq, TxnId, WriteId};
+use skep_core::{CommitSeq, Committed, Properties, TxnId, WriteId};
 
 use super::SqlMetastore;
+use super::catalog::CatalogAt;
 use super::commits::deleted_rows;
 use super::driver::{Json, Tx};
 use crate::*;
@@ -21,6 +25,31 @@ impl Tx<'_> {
 
     fn created_seq(&mut self, table: TableId) -> Result<CommitSeq> {
         self.one("SELECT created_seq FROM table_states WHERE table_id = ?1", &[&table])
+    }
+
+    /// What the table was at `seq`, which must not be below its floor, as it is read from the output of the
+    /// compactions up to commit `files_at`.
+    pub(super) fn past_view(
+        &mut self,
+        table: TableId,
+        seq: CommitSeq,
+        files_at: CommitSeq,
+    ) -> Result<TableView> {
+        let mut view = self.view_at(table, seq)?;
+        let sql =
+            "SELECT part, txn_id FROM cleanups WHERE table_id = ?1 AND seq > ?2 AND seq <= ?3 ORDER BY seq";
+        let mut ended = BTreeSet::new();
+        for (partition, lossless) in self.all::<(String, TxnId)>(sql, &[&table, &seq, &files_at])? {
+            if lossless == TxnId(0) {
+                ended.insert(partition);
+            } else if !ended.contains(&partition) {
+                view.later_compactions.insert(lossless);
+            }
+        }
+        if let Committed::Only(visible) = &mut view.compactions {
+            visible.extend(&view.later_compactions);
+        }
+        Ok(view)
     }
 
     /// Pins `version`, and returns the latest sequence number at which the table had the same rows.
@@ -65,6 +94,11 @@ impl Tx<'_> {
                 let cut = self.first(sql, &[&table.id, &time])?;
                 Ok(last.max(cut).unwrap_or(created).max(created))
             }
+            AsOf::Oldest => {
+                let sql = "SELECT history_from, floor_seq FROM table_states WHERE table_id = ?1";
+                let (history_from, floor): (CommitSeq, CommitSeq) = self.one(sql, &[&table.id])?;
+                Ok(created.max(history_from).max(floor).min(self.snapshot_of(txn)?))
+            }
             _ => Err(Error::BeforeCreation(table.name.clone())),
         }
     }
@@ -95,16 +129,24 @@ impl Tx<'_> {
 }
 
 impl Extension for SqlMetastore {
+    fn catalog_at(&self, version: CommitSeq) -> Box<dyn Catalog + '_> {
+        Box::new(CatalogAt { store: self, at: version })
+    }
+
+    fn warehouse_properties(&self) -> Result<Properties> {
+        Ok(self.read(|tx| tx.bodies("SELECT body FROM warehouse", &[]))?.pop().unwrap_or_default())
+    }
+
     fn history(&self, table: TableId) -> Result<Vec<HistoryRow>> {
         self.read(|tx| tx.bodies("SELECT body FROM commits WHERE table_id = ?1 ORDER BY seq", &[&table]))
     }
 
-    fn view_as_of(&self, txn: TxnId, table: TableId, as_of: AsOf) -> Result<TableView> {
+    fn view_as_of(&self, txn: TxnId, table: TableId, as_of: AsOf) -> Result<(CommitSeq, TableView)> {
         self.write(|tx| {
             let table = tx.table(table)?;
             let version = tx.version_at(txn, &table, as_of)?;
             let seq = tx.pin(txn, &table, version)?;
-            tx.view_at(table.id, seq)
+            Ok((version, tx.past_view(table.id, seq, super::LATEST)?))
         })
     }
 
@@ -127,8 +169,15 @@ impl Extension for SqlMetastore {
     }
 
     fn recorded_dirs(&self, table: TableId, partition: &str) -> Result<Vec<DirRecord>> {
-        let sql = "SELECT dirs FROM changes WHERE table_id = ?1 AND part = ?2 ORDER BY seq";
-        Ok(self.read(|tx| tx.bodies::<Vec<DirRecord>>(sql, &[&table, &partition]))?.concat())
+        self.read(|tx| {
+            // A reader asks after it has listed the files, so it never takes half a removed table for a whole one.
+            if !tx.exists("SELECT 1 FROM tables WHERE id = ?1 AND dropped < 2", &[&table])? {
+                return Err(Error::TableDropped(table));
+            }
+            let sql =
+                "SELECT dirs FROM changes WHERE table_id = ?1 AND part = ?2 AND cleaned = 0 ORDER BY seq";
+            Ok(tx.bodies::<Vec<DirRecord>>(sql, &[&table, &partition])?.concat())
+        })
     }
 
     fn source_offset(&self, table: TableId, source: &str) -> Result<Option<String>> {
@@ -147,8 +196,13 @@ impl Extension for SqlMetastore {
         self.backend.copy_to(&dir.join(Self::DIRECTORY))
     }
 
-    fn chores(&self) -> Result<Vec<Chore>> {
-        self.read(|tx| tx.chores())
+    fn scrub(&self) -> Result<()> {
+        self.write(|tx| tx.forget_past_definitions())?;
+        self.backend.scrub()
+    }
+
+    fn backlog(&self) -> Result<Vec<Backlog>> {
+        self.read(|tx| tx.backlog())
     }
 
     fn plan_sweep(&self, table: TableId) -> Result<Sweep> {
@@ -159,7 +213,7 @@ impl Extension for SqlMetastore {
         self.write(|tx| tx.live_txn(txn).and_then(|_| tx.finish_sweep(sweep, remaining)))
     }
 
-    fn plan_cleaning(&self, table: TableId, partition: &str, keep: Duration) -> Result<CleaningPlan> {
+    fn plan_cleaning(&self, table: TableId, partition: &str, keep: Keep) -> Result<CleaningPlan> {
         self.read(|tx| tx.plan_cleaning(table, partition, keep))
     }
 
@@ -174,10 +228,11 @@ impl Extension for SqlMetastore {
     fn ask_for_cleaning(&self, table: TableId, partition: &str) -> Result<()> {
         self.write(|tx| {
             tx.table(table)?;
-            if tx.exists("SELECT 1 FROM cleanups WHERE table_id = ?1 AND part = ?2", &[&table, &partition])? {
+            let sql = "SELECT 1 FROM cleanups WHERE table_id = ?1 AND part = ?2 AND retained = 0 LIMIT 1";
+            if tx.exists(sql, &[&table, &partition])? {
                 return Ok(());
             }
-            tx.request_cleaning(table, partition, CommitSeq(0), tx.now, None)
+            tx.request_sweeping(table, partition)
         })
     }
 

@@ -27,6 +27,8 @@ impl Tx<'_> {
         if let (Some(snapshot), TxnKind::Statement) = (row.snapshot, row.about.kind) {
             self.require_uncleaned(request, snapshot)?;
         }
+        let is_guests = matches!(row.about.kind, TxnKind::Guest | TxnKind::GuestLock);
+        let request = &LockRequest { is_guests, ..request.clone() };
         let id = self.one("UPDATE counter SET next_lock = next_lock + 1 RETURNING next_lock - 1", &[])?;
         self.run(
             "INSERT INTO locks VALUES (?1, ?2, 0, ?3, ?4)",
@@ -48,9 +50,9 @@ impl Tx<'_> {
     fn require_uncleaned(&mut self, request: &LockRequest, snapshot: CommitSeq) -> Result<()> {
         for name in request.locks.iter().filter_map(|lock| lock.object.table_name()).collect::<BTreeSet<_>>()
         {
-            if let Some(table) = self.table_named(&name)?
-                && self.floor(table.id)? > snapshot
-            {
+            let Some(table) = self.table_named(&name, snapshot)? else { continue };
+            let sql = "SELECT 1 FROM cleanups WHERE table_id = ?1 AND seq > ?2 LIMIT 1";
+            if self.floor(table.id)? > snapshot || self.exists(sql, &[&table.id, &snapshot])? {
                 return Err(Error::SnapshotTooOld(name));
             }
         }

@@ -2,11 +2,12 @@
 
 use crate::{Error, Result};
 
-const STEPS: [&str; 4] = [
+const STEPS: [&str; 5] = [
     include_str!("migrations/0001_initial.sql"),
     include_str!("migrations/0002_guests.sql"),
     include_str!("migrations/0003_guest_commits.sql"),
     include_str!("migrations/0004_home.sql"),
+    include_str!("migrations/0005_versioned_catalog.sql"),
 ];
 
 /// The version that this build reads and writes.

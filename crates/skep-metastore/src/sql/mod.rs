@@ -7,16 +7,21 @@ mod cleaning;
 mod commits;
 mod ddl;
 mod driver;
+mod dropped;
 mod guests;
 mod history;
 mod home;
+mod intents;
 mod locks;
 mod machines;
 mod migrations;
 mod owners;
+mod partitions;
+mod paths;
 mod postgres;
 mod postgres_url;
 mod queue;
+mod reservations;
 mod sqlite;
 mod tls;
 mod transactions;
@@ -24,12 +29,17 @@ mod transactions;
 use std::path::Path;
 use std::sync::Arc;
 
+use ddl::Stamp;
 use driver::{Access, Backend, Tx};
 pub use home::Home;
 use owners::Owners;
 use skep_core::{Clock, CommitSeq, Millis};
+use transactions::TxnRow;
 
 use crate::{Error, Extension, Metastore, Result};
+
+/// A snapshot that sees every commit.
+const LATEST: CommitSeq = CommitSeq(i64::MAX);
 
 /// Skep's own metastore. Any number of processes may open the same one, even while it is being created.
 #[derive(Debug)]
@@ -102,12 +112,13 @@ impl Tx<'_> {
     }
 
     /// Takes the next place in the commit order, with a time that never runs backwards along it.
-    fn next_seq(&mut self) -> Result<(CommitSeq, Millis)> {
-        self.one(
+    fn next_stamp(&mut self, txn: &TxnRow) -> Result<Stamp> {
+        let (seq, time) = self.one(
             "UPDATE counter SET seq = seq + 1, seq_time = CASE WHEN seq_time > ?1 THEN seq_time ELSE ?1 END
              RETURNING seq, seq_time",
             &[&{ self.now }],
-        )
+        )?;
+        Ok(Stamp { txn: txn.id, snapshot: txn.snapshot.unwrap_or(seq), seq, time })
     }
 
     fn next_id(&mut self) -> Result<i64> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use skep_core::{CommitSeq, TxnId};
+use skep_core::TxnId;
 
 use super::SqlMetastore;
 use super::driver::{Json, Param, Tx};
@@ -36,7 +36,7 @@ impl Tx<'_> {
         self.load_jobs(select_jobs!("j.table_id = ?1 AND j.part = ?2"), &[&table, &partition])
     }
 
-    fn pending_jobs(&mut self) -> Result<Vec<Job>> {
+    pub(super) fn pending_jobs(&mut self) -> Result<Vec<Job>> {
         self.load_jobs(select_jobs!("j.pending > 0"), &[])
     }
 
@@ -86,7 +86,7 @@ impl Tx<'_> {
     }
 
     fn request_debris_removal(&mut self, job: &Job) -> Result<()> {
-        self.request_cleaning(job.request.table, &job.request.partition, CommitSeq(0), self.now, None)
+        self.request_sweeping(job.request.table, &job.request.partition)
     }
 
     /// Puts the job of an aborted transaction back in the queue. That is not a failure.
@@ -120,6 +120,12 @@ impl Tx<'_> {
         })
     }
 
+    /// Ends those of `jobs` that are pending.
+    pub(super) fn cancel_jobs(&mut self, jobs: &[Job], reason: &str) -> Result<()> {
+        let mut pending = jobs.iter().filter(|job| job.state.is_pending());
+        pending.try_for_each(|job| self.revoke_job(job, JobState::Aborted, reason))
+    }
+
     /// Ends a pending job from outside.
     fn revoke_job(&mut self, job: &Job, state: JobState, message: &str) -> Result<()> {
         self.end_job(job, state, message)?;
@@ -139,6 +145,7 @@ fn serves(job: &Job, request: &JobRequest) -> bool {
 impl CompactionQueue for SqlMetastore {
     fn enqueue(&self, request: &JobRequest) -> Result<Job> {
         let body = |tx: &mut Tx<'_>| {
+            tx.undropped_table(request.table)?;
             let jobs = tx.jobs_of(request.table, &request.partition)?;
             let existing = jobs.into_iter().find(|job| serves(job, request));
             existing.map_or_else(|| tx.add_job(request, JobState::Initiated, None), Ok)

@@ -98,6 +98,18 @@ impl Backend for Sqlite {
         let copied = link.connection.execute("VACUUM INTO ?1", [copy.to_string_lossy()]);
         copied.map(drop).map_err(|source| link.error(source))
     }
+
+    fn scrub(&self) -> Result<()> {
+        let link = self.link.lock();
+        // Each page is written afresh, by way of the log, which is then emptied.
+        link.script("VACUUM")?;
+        let is_busy = || link.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        // Another process's checkpoint turns this one away without waiting.
+        while is_busy().map_err(|source| link.error(source))? {
+            thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
 }
 
 impl Link {

@@ -63,8 +63,18 @@ impl Tx<'_> {
         self.live_txn(id)?.snapshot.ok_or(Error::NoSnapshot(id))
     }
 
+    pub(super) fn oldest_snapshot(&mut self) -> Result<Option<CommitSeq>> {
+        self.first(
+            "SELECT snapshot FROM txns WHERE aborted = 0 AND snapshot >= 0 ORDER BY snapshot LIMIT 1",
+            &[],
+        )
+    }
+
+    /// Fails if the table has been condemned.
     pub(super) fn view_at(&mut self, table: TableId, seq: CommitSeq) -> Result<TableView> {
-        let high = self.first("SELECT next_write_id - 1 FROM table_states WHERE table_id = ?1", &[&table])?;
+        let sql = "SELECT s.next_write_id - 1 FROM table_states s JOIN tables t ON t.id = s.table_id
+                   WHERE s.table_id = ?1 AND t.dropped < 2";
+        let high = self.first(sql, &[&table])?;
         let mut high: WriteId = high.ok_or(Error::TableDropped(table))?;
         let mut open: Vec<WriteId> = self.all(
             "SELECT write_id FROM open_writes WHERE table_id = ?1
@@ -84,6 +94,7 @@ impl Tx<'_> {
         Ok(TableView {
             write_ids: ValidWriteIds::new(high, open, aborted.into_iter().map(|(first, last)| first..=last)),
             compactions: skep_core::Committed::Only(compactions.into_iter().collect()),
+            later_compactions: Default::default(),
         })
     }
 
@@ -155,7 +166,7 @@ impl Transactions for SqlMetastore {
     }
 
     fn latest_view(&self, table: TableId) -> Result<TableView> {
-        self.read(|tx| tx.view_at(table, CommitSeq(i64::MAX)))
+        self.read(|tx| tx.view_at(table, super::LATEST))
     }
 
     fn allocate_write_id(&self, txn: TxnId, table: TableId) -> Result<WriteId> {
@@ -163,7 +174,7 @@ impl Transactions for SqlMetastore {
     }
 
     fn commit(&self, txn: TxnId, commit: &Commit) -> Result<Option<CommitSeq>> {
-        if commit.tables.is_empty() && commit.job.is_none() && self.write(|tx| tx.end_if_read_only(txn))? {
+        if commit.is_empty() && self.write(|tx| tx.end_if_read_only(txn))? {
             return Ok(None);
         }
         self.write_durably(|tx| tx.commit(txn, commit)).map(Some)

@@ -26,7 +26,7 @@ fn commit(store: &SqlMetastore, txn: TxnId, table: &Table, write: Write) -> Resu
     }
     let partitions = [("p=1".to_owned(), change)].into();
     let write = TableWrite { partitions, merge_inserted: matches!(write, Upsert), ..TableWrite::default() };
-    store.commit(txn, &Commit { tables: [(table.id, write)].into(), job: None }).map(drop)
+    store.commit(txn, &Commit { tables: [(table.id, write)].into(), ..Commit::default() }).map(drop)
 }
 
 /// Whether the second commit is refused, if the two transactions take their write ids in `order`.

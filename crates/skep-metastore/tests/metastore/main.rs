@@ -63,7 +63,11 @@ fn create(store: &SqlMetastore, table: &str) -> Table {
     let mut new = Table::new(name(table), Vec::new(), FileFormat::Orc.into());
     new.partition_columns.push(skep_core::Field::new("p", skep_core::HiveType::Int).into());
     new.location = table.into();
-    change(store, CatalogChange::CreateTable(new, Vec::new(), None)).unwrap().unwrap()
+    let txn = open(store);
+    let reservation = Reservation { table: new, is_numbered: false, removes_files: true, existing: None };
+    let catalog = vec![CatalogChange::CreateTable(store.reserve_table(txn, &reservation).unwrap())];
+    store.commit(txn, &Commit { catalog, ..Commit::default() }).unwrap();
+    store.table(&name(table)).unwrap().unwrap()
 }
 
 /// Asks for a lock on `table` or `table/partition`.

@@ -61,7 +61,7 @@ fn commit_takes_effect_once_whether_its_request_or_its_reply_is_lost() {
         fault.store(lost, Ordering::SeqCst);
         assert_eq!(store.allocate_write_id(txn, table.id).unwrap().0, count);
         assert_eq!(fault.swap(lost, Ordering::SeqCst), 0);
-        let commit = Commit { tables: [(table.id, TableWrite::default())].into(), job: None };
+        let commit = Commit { tables: [(table.id, TableWrite::default())].into(), ..Commit::default() };
         let version = store.commit(txn, &commit).unwrap();
         assert_eq!(fault.load(Ordering::SeqCst), 0);
         let history = store.history(table.id).unwrap();

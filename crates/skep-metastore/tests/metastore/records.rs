@@ -3,7 +3,7 @@ use skep_core::{CommitSeq, WriteId};
 use crate::*;
 
 fn commit(store: &SqlMetastore, txn: TxnId, table: &Table, write: TableWrite) -> CommitSeq {
-    store.commit(txn, &Commit { tables: [(table.id, write)].into(), job: None }).unwrap().unwrap()
+    store.commit(txn, &Commit { tables: [(table.id, write)].into(), ..Commit::default() }).unwrap().unwrap()
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn commit_record_comes_back_as_it_went_in() {
         replaced: false,
     };
     let write = TableWrite {
-        operation: "DELETE".into(),
+        operation: Action::Delete.into(),
         rows_deleted: 7,
         partitions: [("p=1".to_owned(), partition)].into(),
         source_offset: Some(SourceOffset { source: "feed".into(), offset: "42".into() }),
@@ -47,7 +47,7 @@ fn commit_record_comes_back_as_it_went_in() {
     let [CommitRecord { summary, partitions }] = &records[..] else { panic!("{records:?}") };
     assert_eq!(*partitions, write.partitions);
     assert_eq!((summary.version, summary.time), (version, skep_core::Clock::now(&**clock)));
-    assert_eq!((&*summary.user, &*summary.operation, summary.rows_deleted), ("ada", "DELETE", 7));
+    assert_eq!((&*summary.user, &*summary.operation.to_string(), summary.rows_deleted), ("ada", "DELETE", 7));
     assert_eq!(store.history(table.id).unwrap(), std::slice::from_ref(summary));
     assert_eq!(store.source_offset(table.id, "feed").unwrap().as_deref(), Some("42"));
     assert_eq!(store.changes(begin(store), table.id, version, version).unwrap(), []);
@@ -64,7 +64,7 @@ fn past_is_found_by_version_or_time_and_only_within_the_tables_life() {
         commit(store, txn, &table, TableWrite::default())
     });
     let reader = begin(store);
-    let high = |as_of| store.view_as_of(reader, table.id, as_of).map(|view| view.write_ids.high().0);
+    let high = |as_of| store.view_as_of(reader, table.id, as_of).map(|(_, view)| view.write_ids.high().0);
     assert_eq!([table.version, versions[0], versions[1]].map(|v| high(AsOf::Version(v)).unwrap()), [0, 1, 2]);
     let after = |seconds| AsOf::Time(table.created + Duration::from_secs(seconds));
     assert_eq!([9, 10, 19, 99].map(|seconds| high(after(seconds)).unwrap()), [0, 1, 1, 2]);
@@ -80,23 +80,32 @@ fn partitions_are_found_by_name_or_by_whole_components() {
     change(store, CatalogChange::AddPartitions(table.id, all.map(|name| table.new_partition(name)).into()))
         .unwrap();
     let names = |filter, snapshot| -> Vec<_> {
-        store.partitions(table.id, &filter, snapshot).unwrap().into_iter().map(|found| found.name).collect()
+        store
+            .catalog_at(snapshot)
+            .partitions(table.id, &filter)
+            .unwrap()
+            .into_iter()
+            .map(|found| found.name)
+            .collect()
     };
-    assert_eq!(names(PartitionFilter::All, None), all);
-    assert_eq!(names(PartitionFilter::Prefix("p=1".into()), None), all[1..3]);
-    assert_eq!(names(PartitionFilter::Names(vec!["p=2/q=a".into(), all[4].into()]), None), all[4..]);
-    assert_eq!(names(PartitionFilter::All, Some(table.version)), [""; 0]);
+    assert_eq!(names(PartitionFilter::All, CommitSeq(i64::MAX)), all);
+    assert_eq!(names(PartitionFilter::Prefix("p=1".into()), CommitSeq(i64::MAX)), all[1..3]);
+    assert_eq!(
+        names(PartitionFilter::Names(vec!["p=2/q=a".into(), all[4].into()]), CommitSeq(i64::MAX)),
+        all[4..]
+    );
+    assert_eq!(names(PartitionFilter::All, table.version), [""; 0]);
 }
 
 #[test]
 fn table_ids_are_never_reused_and_a_stale_alteration_is_refused() {
     let Fixture { store, .. } = &fixture();
     let first = create(store, "t");
-    change(store, CatalogChange::DropTable(first.id)).unwrap();
+    change(store, CatalogChange::DropTable(first.clone(), Disposal::default())).unwrap();
     let second = create(store, "t");
     assert_ne!(first.id, second.id);
-    change(store, CatalogChange::AlterTable(second.clone(), None)).unwrap();
-    assert!(matches!(change(store, CatalogChange::AlterTable(second, None)), Err(Error::TableChanged(_))));
+    change(store, CatalogChange::AlterTable(second.clone())).unwrap();
+    assert!(matches!(change(store, CatalogChange::AlterTable(second)), Err(Error::TableChanged(_))));
 }
 
 #[test]
@@ -136,7 +145,7 @@ fn failed_compaction_stays_aborted_for_other_engines_until_its_debris_is_cleaned
     store.reap().unwrap();
     assert!(store.transactions().unwrap().is_empty());
     assert_eq!(Vec::from_iter(store.uncommitted().unwrap().aborted), [stopped, paused]);
-    let plan = store.plan_cleaning(table.id, "p=1", Duration::ZERO).unwrap();
+    let plan = store.plan_cleaning(table.id, "p=1", Keep::default()).unwrap();
     store.finish_cleaning(open(store), &plan, &Cleaned::default()).unwrap();
     assert_eq!(Vec::from_iter(store.uncommitted().unwrap().aborted), [paused]);
 }

@@ -2,6 +2,7 @@
 
 mod file;
 mod group;
+mod history;
 pub(crate) mod lateral;
 mod relation;
 pub(crate) mod select;

@@ -16,7 +16,7 @@ use skep_values::Value;
 use super::Rel;
 use crate::error::invalid;
 use crate::scope::{Column, Scope, Visibility};
-use crate::{Binder, PlanError, Resolved, Result, Source, SourceColumn, Typed, Version};
+use crate::{Binder, PlanError, Resolved, Result, Source, SourceColumn, Typed};
 
 /// How deep views and `WITH` queries may build on each other.
 const MAX_EXPANSION_DEPTH: usize = 100;
@@ -93,7 +93,7 @@ impl Binder<'_> {
             return rel.and_then(|mut rel| rel.scope.alias(&alias).map(|()| rel));
         }
         let (table, version) =
-            (self.env.table_name(name), as_of.map(|as_of| self.version(as_of)).transpose()?);
+            (self.env.table_name(name), as_of.map(|as_of| self.bind_version(as_of)).transpose()?);
         match self.catalog.table(&table, version)? {
             Resolved::Table(source) => self.scan(&name.name, source, name.at),
             Resolved::View { .. } if version.is_some() => {
@@ -141,18 +141,6 @@ impl Binder<'_> {
         })
     }
 
-    fn version(&mut self, as_of: &AsOf) -> Result<Version> {
-        let (expr, ty) = match as_of {
-            AsOf::Version(expr) => (expr, HiveType::BigInt),
-            AsOf::Time(expr) => (expr, HiveType::TimestampLocalTz),
-        };
-        match Value::at(&self.constant(expr, &ty, "AS OF")?, &ty, 0) {
-            Value::Int(commit) => Ok(Version::Commit(commit)),
-            Value::Instant(nanos) => Ok(Version::Time(nanos)),
-            _ => invalid(expr.at, "AS OF cannot be NULL"),
-        }
-    }
-
     fn whole_number(&mut self, expr: &ast::Expr, function: &str) -> Result<i64> {
         let value =
             Value::at(&self.constant(expr, &HiveType::BigInt, function)?, &HiveType::BigInt, 0).as_int();
@@ -164,11 +152,7 @@ impl Binder<'_> {
             ("table_changes", [ast::Expr { kind: ast::ExprKind::Text(table), .. }, from, to @ ..])
                 if to.len() <= 1 =>
             {
-                let (database, table) = table.split_once('.').unwrap_or((&self.env.database, table));
-                let table = skep_core::TableName::new(database, table);
-                let from = self.whole_number(from, &name.text)?;
-                let to = to.first().map(|to| self.whole_number(to, &name.text)).transpose()?;
-                self.catalog.changes(&table, from, to)?
+                return self.table_changes(name, table, from, to.first());
             }
             ("table_changes", _) => {
                 return invalid(name.at, "table_changes takes ('table', from version, to version)");

@@ -60,6 +60,6 @@ impl Guest<'_> {
             self.require_capability(table)?;
             super::tables::require_deletion(table, delete_data)?;
         }
-        self.define(|txn| txn.drop_database(bare(name), cascade))
+        self.define(|txn| txn.drop_database(bare(name), cascade.then_some(skep_txn::Retain::Nothing)))
     }
 }

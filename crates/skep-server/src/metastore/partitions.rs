@@ -1,7 +1,7 @@
 //! Partitions.
 
 use skep_core::Properties;
-use skep_metastore::{Error, Partition, PartitionFilter, Table, hive};
+use skep_metastore::{Action, Error, Partition, PartitionFilter, Table, TableWrite, hive};
 use skep_thrift::metastore as wire;
 
 use super::fault::Result;
@@ -49,14 +49,15 @@ impl Chosen<'_> {
     pub fn remove(&self, delete_data: bool) -> Result<()> {
         self.guest.require_capability(&self.table)?;
         require_deletion(&self.table, delete_data)?;
-        self.guest.define(|txn| txn.drop_partitions(&self.table, &self.names()))
+        let write = TableWrite { operation: Action::DropPartition.into(), ..TableWrite::default() };
+        self.guest.define(|txn| txn.drop_partitions(&self.table, &self.names(), write))
     }
 }
 
 impl Guest<'_> {
     pub(super) fn partitions(&self, database: &str, table: &str, choice: Choice) -> Result<Chosen<'_>> {
         let table = self.table(database, table)?;
-        let fetch = |filter| self.store().partitions(table.id, &filter, None);
+        let fetch = |filter| self.store().partitions(table.id, &filter);
         let mut partitions = match choice {
             Choice::Names(names) => fetch(PartitionFilter::Names(names))?,
             Choice::Filter(text) => filter::apply(&table, &text, fetch(PartitionFilter::All)?)?,

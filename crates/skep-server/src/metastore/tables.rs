@@ -5,6 +5,7 @@ use skep_core::{Properties, TableName, WriteId};
 use skep_metastore::{Column, Error, PartitionFilter, Table, hive};
 use skep_thrift::FaultKind;
 use skep_thrift::metastore as wire;
+use skep_txn::{NewRows, Retain};
 
 use super::Guest;
 use super::capability::Declared;
@@ -114,7 +115,7 @@ impl Guest<'_> {
             wire::Constraints { primary, foreign, unique, not_null, defaults, checks },
         );
         table.properties = with_statistics_of(&Properties::default(), table.properties);
-        self.define(|txn| txn.create_table(table)).map(drop)
+        self.define(|txn| txn.create_table(table, NewRows::None)).map(drop)
     }
 
     pub(super) fn change_table(&self, request: wire::AlterTable) -> Result<()> {
@@ -168,7 +169,8 @@ impl Guest<'_> {
         let table = self.table(database, table)?;
         self.require_capability(&table)?;
         require_deletion(&table, delete_data)?;
-        self.define(|txn| txn.drop_table(&table))
+        // Other engines expect the directory to go.
+        self.define(|txn| txn.drop_table(&table, Retain::Nothing))
     }
 
     /// Writes an empty base under the guest's write id, which takes effect when the guest commits.
@@ -184,7 +186,7 @@ impl Guest<'_> {
             );
         };
         let filter = request.partitions.map_or(PartitionFilter::All, PartitionFilter::Names);
-        for partition in self.store().partitions(table.id, &filter, None)? {
+        for partition in self.store().partitions(table.id, &filter)? {
             let dir = self.engine().partition_dir(&table, &partition);
             let base = Staging::create(self.engine().storage().clone(), &dir, DirName::base(write_id))?;
             base.mark_base()?;

@@ -23,6 +23,17 @@ pub(super) fn has_files(cx: &Context<'_>, table: &Table) -> Result<bool> {
         && (table.location.is_absolute() || skep_core::storage::is_remote(&table.location))
         && cx.storage.status(&table.location)?.is_some();
     let found = exists && cx.storage.list(&table.location)?.iter().any(|entry| !is_hidden(&entry.name));
+    if found && let Some(dropped) = cx.warehouse.engine().dropped_table_at(&table.location)? {
+        // A table that is made again there starts empty. One that is meant to have the rows must not erase them.
+        if table.columns.is_empty() || table.properties.get(VALID_WRITE_IDS).is_some() {
+            return Err(skep_txn::Error::LocationOfDropped {
+                location: table.location.clone(),
+                table: dropped.name,
+            }
+            .into());
+        }
+        return Ok(false);
+    }
     if !found && table.properties.get(VALID_WRITE_IDS).is_some() {
         return Err(Error::refused(
             "create",

@@ -1,15 +1,16 @@
-//! `ALTER TABLE`, `ALTER VIEW` and `DROP`.
+//! `ALTER TABLE` and `ALTER VIEW`.
 
+use skep_core::Properties;
 use skep_hiveql::ast::{AlterTable, ObjectName, PartitionSpec};
 use skep_metastore::Table;
-use skep_txn::{Access, Operation};
+use skep_txn::{Access, Operation, Retain};
 
-use super::{columns, compact, definition, evolution, partitions, storage_format, view};
+use super::{columns, compact, definition, evolution, partitions, purge, reshape, storage_format, view};
 use crate::context::Context;
 use crate::task::Task;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
-fn require_kind(table: &Table, view: bool, action: &'static str) -> Result<()> {
+pub(super) fn require_kind(table: &Table, view: bool, action: &'static str) -> Result<()> {
     match (table.is_view(), view) {
         (true, false) => Err(Error::refused(action, &table.name, "it is a view; say VIEW in place of TABLE")),
         (false, true) => {
@@ -19,39 +20,19 @@ fn require_kind(table: &Table, view: bool, action: &'static str) -> Result<()> {
     }
 }
 
-/// What comes of dropping something that is `absent`. Hive's scripts rely on its default, which lets it pass.
-pub(super) fn dropping_nothing(cx: &Context<'_>, absent: Error, if_exists: bool) -> Result<()> {
-    match cx.settings.get("hive.exec.drop.ignorenonexistent") {
-        _ if if_exists => {}
-        Some(value) if value.eq_ignore_ascii_case("false") => return Err(absent),
-        _ => cx.control.warn(format!("nothing was dropped: {absent}")),
+/// Removes `keys` from the `properties` of `table` or of one of its partitions.
+pub(super) fn unset(
+    table: &Table,
+    properties: &mut Properties,
+    keys: &[String],
+    if_exists: bool,
+) -> Result<()> {
+    for key in keys {
+        if properties.remove(key).is_none() && !if_exists {
+            return Err(Error::NoSuchPart { table: table.name.clone(), what: "property", name: key.clone() });
+        }
     }
     Ok(())
-}
-
-pub(crate) fn drop_table<'a>(
-    cx: &'a Context<'a>,
-    name: &ObjectName,
-    view: bool,
-    if_exists: bool,
-) -> Result<Task<'a>> {
-    let table = match cx.table(&cx.name(name)) {
-        Err(absent) if absent.kind() == ErrorKind::NotFound => {
-            return dropping_nothing(cx, absent, if_exists).map(|()| Task::silent(|_| Ok(())));
-        }
-        found => found?,
-    };
-    match require_kind(&table, view, "drop") {
-        // As in Hive, a view is no table that exists. dbt drops each kind in turn.
-        Err(other_kind) if if_exists => {
-            cx.control.warn(other_kind.to_string());
-            return Ok(Task::silent(|_| Ok(())));
-        }
-        outcome => outcome?,
-    }
-    let assumed = table.clone();
-    let task = Task::silent(move |transactions| Ok(transactions.of(&table.name)?.drop_table(&table)?));
-    Ok(task.locking([Access::table(&assumed, Operation::Define)]).assuming(&assumed))
 }
 
 fn rename<'a>(cx: &'a Context<'a>, table: &Table, to: &ObjectName) -> Result<Task<'a>> {
@@ -83,9 +64,12 @@ pub(crate) fn alter<'a>(
         AddPartitions { partitions, if_not_exists } => {
             return Ok(partitions::add(cx, &old, partitions, *if_not_exists)?.assuming(&old));
         }
-        DropPartitions { partitions, if_exists } => {
-            return Ok(partitions::drop(cx, &old, partitions, *if_exists)?.assuming(&old));
+        DropPartitions { partitions, if_exists, purge } => {
+            let retain = if *purge { Retain::Nothing } else { Retain::History };
+            return Ok(partitions::drop(cx, &old, partitions, *if_exists, retain)?.assuming(&old));
         }
+        PurgeHistory => return purge::purge_history(cx, &old),
+        Reshape(change) => return reshape::reshape(cx, &old, change, name.at),
         Touch(spec) if !spec.is_empty() => {
             return Ok(partitions::alter(cx, &old, spec, change)?.assuming(&old));
         }
@@ -96,13 +80,7 @@ pub(crate) fn alter<'a>(
 
         Touch(_) => new.properties.set("transient_lastDdlTime", (cx.env.now / 1_000_000_000).to_string()),
         SetProperties(pairs) => definition::set_properties(&mut new, pairs)?,
-        UnsetProperties { keys, if_exists } => {
-            if let Some(key) =
-                keys.iter().filter(|key| new.properties.remove(key).is_none()).last().filter(|_| !if_exists)
-            {
-                return Err(Error::NoSuchPart { table: old.name, what: "property", name: key.clone() });
-            }
-        }
+        UnsetProperties { keys, if_exists } => unset(&old, &mut new.properties, keys, *if_exists)?,
         SetStorage(clauses) => new.format = storage_format(clauses, &old.format)?,
         SetLocation(location) => new.location = cx.path(location)?,
         AddColumns(added) => columns::add(cx, &mut new, added)?,
@@ -123,8 +101,14 @@ pub(crate) fn alter<'a>(
     );
     let task = Task::silent(move |transactions| {
         let txn = transactions.of(&old.name)?;
-        evolution::check(cx, txn, &old, &new, renamed)?;
-        Ok(txn.alter_table(new).map(drop)?)
+        match evolution::misreading(cx, txn, &old, &new, renamed)? {
+            None => Ok(txn.alter_table(new).map(drop)?),
+            // The files are of its history alone, which a new directory leaves as it is.
+            Some(_) if reshape::holds_only_history(cx, txn, &old)? => {
+                reshape::rewrite(cx, transactions, &old, new, renamed)
+            }
+            Some(reason) => Err(Error::refused("alter", &old.name, reason)),
+        }
     });
     Ok(task.locking([access]).assuming(&assumed))
 }

@@ -45,14 +45,17 @@ pub(super) fn change(
         Some(ColumnPlace::After(other)) => position(table, other)? + 1,
     };
     table.columns.insert(index, column);
+    rename_in_keys(table, &old.text, &new.name.text);
+    definition::add_column_constraints(cx, table, [new])
+}
+
+/// Gives a column its new name in the table's buckets and keys.
+pub(super) fn rename_in_keys(table: &mut Table, old: &str, new: &str) {
     let bucketing = table.bucketing.iter_mut().flat_map(|bucketing| {
         bucketing.columns.iter_mut().chain(bucketing.sorted_by.iter_mut().map(|key| &mut key.name))
     });
-    for name in bucketing
-        .chain(table.keys.iter_mut().flat_map(|key| &mut key.columns))
-        .filter(|name| **name == old.text)
-    {
-        name.clone_from(&new.name.text);
+    let keys = table.keys.iter_mut().flat_map(|key| &mut key.columns);
+    for name in bucketing.chain(keys).filter(|name| *name == old) {
+        new.clone_into(name);
     }
-    definition::add_column_constraints(cx, table, [new])
 }

@@ -23,7 +23,7 @@ pub(super) fn compact<'a>(
         other => return refuse(&format!("'{other}' is not 'minor', 'major' or 'rebalance'")),
     });
     if cx.in_transaction {
-        return Err(skep_txn::Error::DdlInTransaction.into());
+        return Err(skep_txn::Error::NotUndoable("a compaction").into());
     } else if cx.is_temporary(&table.name)? {
         return refuse("it is temporary");
     } else if table.is_transactional() && cx.settings.manager()? == skep_core::settings::TxnManager::Dummy {

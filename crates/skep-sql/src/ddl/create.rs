@@ -1,22 +1,25 @@
-//! `CREATE TABLE`, with `LIKE` and with `AS`.
+//! `CREATE TABLE`, with `OR REPLACE`, `LIKE` and `AS`.
 
 use skep_core::settings::DefaultFormat;
 use skep_core::{Field, HiveType, TableName};
 use skep_formats::text::CSV_SERDE;
 use skep_hiveql::ast::{Clustering, CreateTable, StorageClauses};
 use skep_metastore::properties::{
-    ADOPTED, PURGE, READ_ONLY, TRANSACTIONAL, TRANSACTIONAL_PROPERTIES, TRANSLATED_TO_EXTERNAL,
+    ADOPTED, PURGE, READ_ONLY, TRANSACTIONAL, TRANSACTIONAL_PROPERTIES, TRANSLATED_TO_EXTERNAL, is_statistic,
 };
-use skep_metastore::{Bucketing, Database, FileFormat, SortColumn, Table, TableKind};
+use skep_metastore::{
+    Action, Bucketing, Database, Error as StoreError, FileFormat, PartitionFilter, SortColumn, Table,
+    TableKind, TableWrite,
+};
 use skep_plan::Binder;
-use skep_txn::{Access, Operation, Transaction};
+use skep_txn::{Access, Engine, NewRows, Operation, Transaction};
 
-use super::{adopt, analyze, definition, storage_format};
+use super::{adopt, definition, storage_format};
 use crate::context::Context;
 use crate::scan::Tables;
 use crate::task::Task;
 use crate::transactions::Transactions;
-use crate::write::{Writing, target};
+use crate::write::{Writing, live_rows, target};
 use crate::{Error, Result, Rows};
 
 const MAX_BUCKETS: u64 = 4096;
@@ -42,7 +45,7 @@ fn like(name: TableName, model: Table, external: bool) -> Table {
     let own = |key: &str| {
         let acid =
             [TRANSACTIONAL, TRANSACTIONAL_PROPERTIES].iter().any(|acid| key.eq_ignore_ascii_case(acid));
-        analyze::is_statistic(key)
+        is_statistic(key)
             || (acid && external)
             || [ADOPTED, READ_ONLY, "comment", PURGE, TRANSLATED_TO_EXTERNAL].contains(&key)
     };
@@ -50,17 +53,24 @@ fn like(name: TableName, model: Table, external: bool) -> Table {
     table
 }
 
-fn bucketing(table: &Table, Clustering { columns, sorted_by, buckets }: &Clustering) -> Result<Bucketing> {
-    if !(1..=MAX_BUCKETS).contains(buckets) {
+pub(super) fn bucket_count(table: &Table, buckets: u64) -> Result<u32> {
+    if !(1..=MAX_BUCKETS).contains(&buckets) {
         return Err(Error::refused(
             "create",
             &table.name,
             format!("a table has from 1 to {MAX_BUCKETS} buckets"),
         ));
     }
+    Ok(buckets as u32)
+}
+
+pub(super) fn bucketing(
+    table: &Table,
+    Clustering { columns, sorted_by, buckets }: &Clustering,
+) -> Result<Bucketing> {
     Ok(Bucketing {
         columns: columns.iter().map(|name| name.text.clone()).collect(),
-        count: *buckets as u32,
+        count: bucket_count(table, *buckets)?,
         sorted_by: sorted_by
             .iter()
             .map(|(name, ascends)| SortColumn { name: name.text.clone(), descending: !ascends })
@@ -167,32 +177,67 @@ fn creator<'t>(
     } else if cx.in_transaction {
         return Err(Error::TemporaryInTransaction);
     }
-    let txn = transactions.fleeting()?;
-    if txn.engine().metastore().database(&table.name.database)?.is_none() {
+    let txn = transactions.temporary()?;
+    if txn.catalog().database(&table.name.database)?.is_none() {
         txn.create_database(Database { location: Default::default(), ..cx.database(&table.name.database)? })?;
     }
     Ok(txn)
 }
 
+/// The table or view that has the statement's name, among the temporary ones or else the lasting ones.
+fn existing(cx: &Context<'_>, statement: &CreateTable) -> Result<Option<Table>> {
+    let catalog =
+        if statement.temporary { cx.temporary.get().map(Engine::catalog) } else { Some(cx.catalog()) };
+    Ok(catalog.map(|catalog| catalog.table(&cx.name(&statement.name))).transpose()?.flatten())
+}
+
+/// The table that the statement replaces, if it does. Fails if its name is taken and it may not.
+fn replaced(cx: &Context<'_>, statement: &CreateTable) -> Result<Option<Table>> {
+    if statement.or_replace && !statement.temporary {
+        cx.warehouse.engine().extension("CREATE OR REPLACE TABLE")?;
+    }
+    match existing(cx, statement)? {
+        Some(old) if !statement.or_replace => Err(StoreError::TableExists(old.name).into()),
+        Some(old) if old.is_view() => Err(Error::refused("replace", &old.name, "it is a view")),
+        Some(old) if !statement.temporary && cx.is_temporary(&old.name)? => {
+            Err(Error::refused("replace", &old.name, "a temporary table of that name hides it"))
+        }
+        old => Ok(old),
+    }
+}
+
+/// Creates `table`, or puts it in the place of `old`.
+fn store(
+    cx: &Context<'_>,
+    txn: &mut Transaction,
+    old: Option<&Table>,
+    table: Table,
+    rows: NewRows,
+) -> Result<Table> {
+    let Some(old) = old else { return Ok(txn.create_table(table, rows)?) };
+    let rows_deleted = live_rows(cx, txn, old, &PartitionFilter::All)?;
+    let table = txn.replace_table(old, table, rows)?;
+    if table.is_transactional() {
+        txn.record(
+            &table,
+            TableWrite { operation: Action::Replace.into(), rows_deleted, ..TableWrite::default() },
+        )?;
+    }
+    Ok(table)
+}
+
 pub(crate) fn create_table<'a>(cx: &'a Context<'a>, statement: &'a CreateTable) -> Result<Task<'a>> {
     let name = cx.name(&statement.name);
-    let engine = if statement.temporary { cx.temporary.get() } else { Some(cx.warehouse.engine()) };
-    let exists = move |name: &TableName| {
-        Ok::<_, Error>(engine.map(|engine| engine.metastore().table(name)).transpose()?.flatten().is_some())
-    };
     cx.database(&name.database)?;
-    if exists(&name)? {
-        return if statement.if_not_exists {
-            Ok(Task::silent(|_| Ok(())))
-        } else {
-            Err(skep_metastore::Error::TableExists(name).into())
-        };
+    if statement.if_not_exists && existing(cx, statement)?.is_some() {
+        return Ok(Task::silent(|_| Ok(())));
     }
+    let old = replaced(cx, statement)?;
     let mut tables = Tables::new(cx);
     let mut binder = Binder::new(&mut tables, cx.env.clone());
     let bound = statement.query.as_ref().map(|query| binder.bind_query(query)).transpose()?;
     let mut table = define(cx, statement, bound.as_ref().map_or(&[], |bound| &bound.columns))?;
-    let adopts = bound.is_none() && adopt::has_files(cx, &table)?;
+    let adopts = bound.is_none() && old.is_none() && adopt::has_files(cx, &table)?;
     if adopts {
         adopt::infer_columns(cx, &mut table)?;
     }
@@ -209,27 +254,37 @@ pub(crate) fn create_table<'a>(cx: &'a Context<'a>, statement: &'a CreateTable) 
         })?;
         Ok::<_, Error>(binder.bind_copy(&target, bound, &order)?)
     });
-    let writing = rows
-        .transpose()?
-        .map(|rows| Writing::new(cx, &table, "CREATE TABLE AS", rows, tables.assumed))
-        .transpose()?;
+    let action = if old.is_some() { Action::Replace } else { Action::CreateAs };
+    let writing =
+        rows.transpose()?.map(|rows| Writing::new(cx, &table, action, rows, tables.assumed)).transpose()?;
     let query = writing.as_ref().and_then(Writing::query).cloned();
-    let access = (!statement.temporary).then(|| Access::name(&name, Operation::Define));
+    let access = match &old {
+        _ if statement.temporary => None,
+        Some(old) => Some(Access::table(old, Operation::Replace)),
+        None => Some(Access::name(&name, Operation::Define)),
+    };
     let step = format!("CREATE TABLE {name}");
-    let task = Task::new(move |transactions| {
-        if statement.if_not_exists && exists(&name)? {
-            return Ok(Rows::none());
+    let assumed = old.clone();
+    let mut task = Task::new(move |transactions| {
+        // Another statement may have taken the name while this one waited.
+        match existing(cx, statement)? {
+            Some(_) if statement.if_not_exists => return Ok(Rows::none()),
+            Some(_) if statement.or_replace && old.is_none() => {
+                return Err(StoreError::TableChanged(name).into());
+            }
+            _ => {}
         }
         let writing = writing.map(|writing| writing.plan(cx, transactions)).transpose()?;
         let txn = creator(cx, transactions, &table, statement.temporary)?;
         match writing {
             Some(mut writing) => {
-                writing.table = txn.reserve_table(table)?;
+                writing.table = store(cx, txn, old.as_ref(), table, NewRows::Follow)?;
                 writing.stage(cx, txn)?.publish(txn).map(Rows::of_change)
             }
             None if adopts => adopt::adopt(cx, txn, table).map(|()| Rows::none()),
-            None => Ok(txn.create_table(table).map(|_| Rows::none())?),
+            None => store(cx, txn, old.as_ref(), table, NewRows::None).map(|_| Rows::none()),
         }
     });
+    task.assumed.extend(assumed);
     Ok(query.iter().fold(task.locking(access), |task, query| task.running(step.clone(), Some(query))))
 }

@@ -1,8 +1,9 @@
-//! `CREATE`, `ALTER` and `DROP DATABASE`.
+//! `CREATE`, `ALTER` and `DROP DATABASE`, and `ALTER WAREHOUSE`.
 
-use skep_hiveql::ast::Statement;
+use skep_hiveql::ast::{Pairs, Statement};
 use skep_metastore::Database;
-use skep_txn::{Access, Operation};
+use skep_metastore::properties::HISTORY_RETENTION;
+use skep_txn::{Access, Operation, Retain};
 
 use crate::context::Context;
 use crate::show::SYSTEM_DATABASE;
@@ -21,7 +22,7 @@ pub(crate) fn database<'a>(cx: &'a Context<'a>, statement: &'a Statement) -> Res
     }
     let task = Task::silent(move |transactions| {
         let txn = transactions.lasting()?;
-        let exists = txn.engine().metastore().database(&name.text)?.is_some();
+        let exists = txn.catalog().database(&name.text)?.is_some();
         match statement {
             Statement::CreateDatabase { if_not_exists: true, .. } if exists => {}
             Statement::CreateDatabase { comment, location, properties, .. } => {
@@ -43,11 +44,24 @@ pub(crate) fn database<'a>(cx: &'a Context<'a>, statement: &'a Statement) -> Res
                 txn.alter_database(database)?;
             }
             Statement::DropDatabase { if_exists, cascade, .. } if exists || !if_exists => {
-                txn.drop_database(&name.text, *cascade)?
+                txn.drop_database(&name.text, cascade.then_some(Retain::History))?
             }
             _ => {}
         }
         Ok(())
     });
     Ok(task.locking([Access::database(&name.text, Operation::Define)]))
+}
+
+pub(crate) fn alter_warehouse<'a>(cx: &'a Context<'a>, pairs: &'a Pairs) -> Result<Task<'a>> {
+    let store = cx.warehouse.engine().extension("ALTER WAREHOUSE")?;
+    if let Some((key, _)) = pairs.iter().find(|(key, _)| !key.eq_ignore_ascii_case(HISTORY_RETENTION)) {
+        return Err(Error::Argument(format!("a warehouse has no property {key}, only {HISTORY_RETENTION}")));
+    }
+    let task = Task::silent(move |transactions| {
+        let mut properties = store.warehouse_properties()?;
+        properties.extend(pairs.iter().cloned());
+        Ok(transactions.lasting()?.alter_warehouse(properties)?)
+    });
+    Ok(task.locking([Access::database("default", Operation::AlterFuture)]))
 }

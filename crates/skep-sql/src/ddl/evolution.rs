@@ -1,7 +1,9 @@
-//! Refuses a change to a table's definition under which its existing files would be misread.
+//! Tells whether a table's existing files would be misread under another definition.
 //!
 //! ORC and delimited text find a column by its position, so it may be renamed but not moved. Parquet and
 //! JSON find it by its name, so it may be moved but not renamed. A type may only widen.
+
+use std::collections::BTreeSet;
 
 use skep_acid::{Matching, list_files};
 use skep_core::{Field, HiveType};
@@ -56,7 +58,7 @@ pub(crate) fn widens(from: &HiveType, to: &HiveType) -> bool {
 }
 
 /// Why files of `format` that were written for `old` cannot be read for `new`, if they cannot.
-fn misreading(
+fn column_misreading(
     cx: &Context<'_>,
     old: &Table,
     new: &Table,
@@ -85,7 +87,9 @@ fn misreading(
             }
             None if by_name => continue,
             None if index >= after.len() && format.file == FileFormat::Orc => {
-                return Some(format!("ORC files find columns by position, so {name} cannot be dropped"));
+                return Some(format!(
+                    "ORC files find columns by position, so {name} cannot be dropped; DROP COLUMN {name} rewrites them"
+                ));
             }
             _ => after.get(kept.unwrap_or(index)),
         };
@@ -96,32 +100,45 @@ fn misreading(
             || widens(ty, to) && (format.file != FileFormat::Orc || skep_orc::can_convert(ty, to)))
         {
             return Some(format!(
-                "{name} holds values of {ty}, which {to} cannot all hold; copy the rows to a new table with a CAST"
+                "{name} holds values of {ty}, which {to} cannot all hold; ALTER COLUMN {name} TYPE {to} rewrites them"
             ));
         }
     }
     None
 }
 
-/// Fails if `partition` has files that cannot be read as `format`. An external table's owner may know better.
-pub(super) fn check_format(
+/// Why the files of `partition` cannot be read as `format`, if they cannot. An external table's owner may know better.
+pub(super) fn format_misreading(
     cx: &Context<'_>,
     txn: &Transaction,
     table: &Table,
     partition: &Partition,
     format: &StorageFormat,
-) -> Result<()> {
-    if format.file != partition.format.file
+) -> Result<Option<String>> {
+    let is_misread = format.file != partition.format.file
         && table.is_declared_managed()
-        && !files_of(cx, txn, table, partition)?.is_empty()
-    {
-        return Err(Error::refused(
-            "alter",
-            &table.name,
-            format!("its files are {:?}, and would not read as {:?}", partition.format.file, format.file),
-        ));
+        && !files_of(cx, txn, table, partition)?.is_empty();
+    Ok(is_misread.then(|| {
+        format!("its files are {:?}, and would not read as {:?}", partition.format.file, format.file)
+    }))
+}
+
+/// The partitions that hold files of `table`, for its present or for its history.
+fn all_partitions(txn: &Transaction, table: &Table) -> Result<Vec<Partition>> {
+    let mut partitions = txn.engine().partitions_with_files(table)?;
+    let stored: BTreeSet<_> = partitions.iter().map(|partition| partition.name.clone()).collect();
+    let own = txn.partitions(table, &PartitionFilter::All)?;
+    partitions.extend(own.into_iter().filter(|partition| !stored.contains(&partition.name)));
+    Ok(partitions)
+}
+
+pub(super) fn has_files(cx: &Context<'_>, txn: &Transaction, table: &Table) -> Result<bool> {
+    for partition in all_partitions(txn, table)? {
+        if !files_of(cx, txn, table, &partition)?.is_empty() {
+            return Ok(true);
+        }
     }
-    Ok(())
+    Ok(false)
 }
 
 fn files_of(
@@ -154,14 +171,14 @@ fn check_order(cx: &Context<'_>, table: &Table, files: &[skep_acid::DataFile]) -
     Ok(())
 }
 
-/// Fails if `old` has files that `new` would misread. `renamed` is a column's old and new name.
-pub(super) fn check(
+/// Why `new` would misread files of `old`, if it would. `renamed` is a column's old and new name.
+pub(super) fn misreading(
     cx: &Context<'_>,
     txn: &Transaction,
     old: &Table,
     new: &Table,
     renamed: Option<(&str, &str)>,
-) -> Result<()> {
+) -> Result<Option<String>> {
     let rehashed = old.bucketing.is_some() && old.bucketing_version() != new.bucketing_version();
     let converted = matching(old) == Matching::Name && new.acid() != Acid::Plain;
     if old.is_view()
@@ -170,21 +187,23 @@ pub(super) fn check(
             || old.fields() != new.fields()
             || (old.format != new.format && !old.is_partitioned()))
     {
-        return Ok(());
+        return Ok(None);
     }
-    for partition in txn.engine().metastore().partitions(old.id, &PartitionFilter::All, None)? {
-        if !old.is_partitioned() {
-            check_format(cx, txn, old, &partition, &new.format)?;
+    for partition in all_partitions(txn, old)? {
+        if !old.is_partitioned()
+            && let Some(reason) = format_misreading(cx, txn, old, &partition, &new.format)?
+        {
+            return Ok(Some(reason));
         }
         if converted && partition.format.file == FileFormat::Orc {
             check_order(cx, new, &files_of(cx, txn, old, &partition)?)?;
         }
         let reason = rehashed.then(|| "its rows are already in buckets by the other hash".to_owned());
-        if let Some(reason) = reason.or_else(|| misreading(cx, old, new, &partition.format, renamed))
+        if let Some(reason) = reason.or_else(|| column_misreading(cx, old, new, &partition.format, renamed))
             && !files_of(cx, txn, old, &partition)?.is_empty()
         {
-            return Err(Error::refused("alter", &old.name, reason));
+            return Ok(Some(reason));
         }
     }
-    Ok(())
+    Ok(None)
 }

@@ -1,4 +1,4 @@
-//! Definitions: from a statement to the catalog's record of it. `skep-txn` stores that and moves the files.
+//! Definitions: from a statement to the catalog's record of it. `skep-txn` makes that part of the commit.
 //!
 //! Invariant: a definition that is stored can be read and written. Every check runs before the change.
 
@@ -11,17 +11,23 @@ mod compact;
 mod create;
 mod database;
 mod definition;
+mod drop;
 mod evolution;
 mod partitions;
+mod purge;
+mod reshape;
+mod statistics;
 mod storage;
 mod view;
 
-pub(crate) use alter::{alter, drop_table};
-pub(crate) use analyze::{COLUMN_STATISTICS, analyze};
+pub(crate) use alter::alter;
+pub(crate) use analyze::analyze;
 pub(crate) use compact::abort_compactions;
 pub(crate) use create::create_table;
-pub(crate) use database::database;
+pub(crate) use database::{alter_warehouse, database};
+pub(crate) use drop::{Dropping, drop_table, undrop};
 pub(crate) use evolution::widens;
 pub(crate) use partitions::repair;
+pub(crate) use purge::Purge;
 pub(crate) use storage::storage_format;
 pub(crate) use view::create_view;

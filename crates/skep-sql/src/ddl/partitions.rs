@@ -4,14 +4,16 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use skep_hiveql::ast::{AlterTable, Comparison, Expr, Name, ObjectName, PartitionSpec};
-use skep_metastore::{Partition, PartitionFilter, Table};
-use skep_txn::{Access, Operation};
+use skep_metastore::{Action, Partition, PartitionFilter, Table, TableWrite};
+use skep_txn::{Access, Operation, Retain, Transaction};
 use skep_values::Value;
 
-use super::{evolution, storage, storage_format};
+use super::{Purge, evolution, purge, storage, storage_format};
 use crate::context::Context;
 use crate::partition::{self, Spec};
 use crate::task::Task;
+use crate::transactions::Transactions;
+use crate::write::{Stored, live_rows};
 use crate::{Error, Result, Rows};
 
 fn defining(table: &Table, partition: &str) -> Access {
@@ -71,10 +73,18 @@ pub(super) fn drop<'a>(
     table: &Table,
     specs: &[Vec<(Name, Comparison, Expr)>],
     if_exists: bool,
+    retain: Retain,
 ) -> Result<Task<'a>> {
+    // Elsewhere the files go with the drop.
+    let has_history = table.is_transactional()
+        && !cx.warehouse.engine().is_beside_hive()
+        && !cx.is_temporary(&table.name)?;
+    let purges = has_history && retain == Retain::Nothing;
+    if purges {
+        purge::require_purgeable(cx, table)?;
+    }
     let (keys, mut names, mut accesses) = (partition::fields(table), BTreeSet::new(), Vec::new());
-    let existing =
-        cx.engine_of(&table.name)?.metastore().partitions(table.id, &PartitionFilter::All, None)?;
+    let existing = cx.catalog_of(&table.name)?.partitions(table, &PartitionFilter::All)?;
     for spec in specs {
         let bind = |(key, comparison, value): &(Name, Comparison, Expr)| {
             let (index, value) = partition::bind_value(cx, table, key, Some(value))?;
@@ -94,18 +104,74 @@ pub(super) fn drop<'a>(
                 what: "partition",
                 name: "that matches".into(),
             };
-            super::alter::dropping_nothing(cx, absent, if_exists)?;
+            super::drop::dropping_nothing(cx, absent, if_exists)?;
         }
     }
     accesses.extend(
         names.iter().map(|name| defining(table, name)).chain([Access::table(table, Operation::AlterFuture)]),
     );
     let (table, names) = (table.clone(), Vec::from_iter(names));
-    let task = Task::silent(move |transactions| match names.is_empty() {
-        true => Ok(()),
-        false => Ok(transactions.of(&table.name)?.drop_partitions(&table, &names)?),
+    let task = Task::silent(move |transactions| {
+        let txn = transactions.of(&table.name)?;
+        // Another statement may have dropped some while this one waited.
+        let left = txn.partitions(&table, &PartitionFilter::Names(names))?;
+        let names: Vec<_> = left.into_iter().map(|partition| partition.name).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        drop_named(cx, txn, &table, &names, Action::DropPartition)?;
+        if purges {
+            transactions.main.purges.push(Purge {
+                table,
+                partitions: PartitionFilter::Names(names),
+                deleted_up_to: None,
+            });
+        }
+        Ok(())
     });
     Ok(task.locking(accesses))
+}
+
+fn drop_named(
+    cx: &Context<'_>,
+    txn: &mut Transaction,
+    table: &Table,
+    names: &[String],
+    action: Action,
+) -> Result<()> {
+    let rows_deleted = live_rows(cx, txn, table, &PartitionFilter::Names(names.to_vec()))?;
+    Ok(txn.drop_partitions(
+        table,
+        names,
+        TableWrite { operation: action.into(), rows_deleted, ..TableWrite::default() },
+    )?)
+}
+
+/// Nothing moves the files of a transactional table, so its partition is copied and then dropped.
+fn rename(
+    cx: &Context<'_>,
+    transactions: &mut Transactions<'_>,
+    table: &Table,
+    old: Partition,
+    to: String,
+) -> Result<()> {
+    let txn = transactions.of(&table.name)?;
+    if !table.is_transactional() || txn.engine().is_beside_hive() {
+        return Ok(txn.rename_partition(table, &old.name, &to)?);
+    }
+    let from = vec![old.name.clone()];
+    let rows = Stored::present(txn, table, &PartitionFilter::Names(from.clone()))?;
+    txn.add_partitions(table, vec![Partition { name: to.clone(), location: None, ..old }], false)?;
+    let mut writing = Stored { partition_as: Some(to.clone()), ..rows }.writing(
+        cx,
+        txn,
+        table,
+        Action::RenamePartition,
+        |name| Some(name.to_owned()),
+    )?;
+    writing.named.push(to);
+    writing.run(cx, transactions)?;
+    drop_named(cx, transactions.of(&table.name)?, table, &from, Action::RenamePartition)
 }
 
 pub(super) fn alter<'a>(
@@ -125,12 +191,18 @@ pub(super) fn alter<'a>(
         let (txn, mut partition) =
             (transactions.of(&table.name)?, Spec::bind(cx, &table, spec)?.existing(cx)?);
         match (change, new_name) {
-            (_, Some(to)) => return Ok(txn.rename_partition(&table, &name, &to)?),
+            (_, Some(to)) => return rename(cx, transactions, &table, partition, to),
+            (AlterTable::SetProperties(pairs), _) => partition.properties.extend(pairs.iter().cloned()),
+            (AlterTable::UnsetProperties { keys, if_exists }, _) => {
+                super::alter::unset(&table, &mut partition.properties, keys, *if_exists)?;
+            }
             (AlterTable::SetLocation(location), _) => partition.location = Some(cx.path(location)?),
             (AlterTable::SetStorage(clauses), _) => {
                 let format = storage_format(clauses, &partition.format)?;
                 storage::check(&table, &format)?;
-                evolution::check_format(cx, txn, &table, &partition, &format)?;
+                if let Some(reason) = evolution::format_misreading(cx, txn, &table, &partition, &format)? {
+                    return Err(Error::refused("alter", &table.name, reason));
+                }
                 partition.format = format;
             }
             _ => return Ok(txn.touch_partition(&table, &name)?),
@@ -190,6 +262,10 @@ pub(crate) fn repair<'a>(
                 missing.push(partition.name);
             }
         }
+        // The directory of a dropped partition stays for the table's history.
+        for kept in txn.engine().partitions_with_files(&table)?.iter().filter(|_| table.is_transactional()) {
+            unknown.remove(&kept.name);
+        }
         let lines = |finding: &str, name: &String| [format!("{finding}: {}:{name}", table.name.table)];
         let found = unknown.keys().map(|name| lines("Partitions not in metastore", name));
         let lines: Vec<_> = found
@@ -199,7 +275,7 @@ pub(crate) fn repair<'a>(
             txn.add_partitions(&table, unknown.into_values().collect(), true)?;
         }
         if repair && drop && !missing.is_empty() {
-            txn.drop_partitions(&table, &missing)?;
+            drop_named(cx, txn, &table, &missing, Action::DropPartition)?;
         }
         // As in Hive's server, a repair has no result; the check alone lists what it finds.
         if repair { Ok(Rows::none()) } else { Rows::of_text(["result"], lines) }

@@ -3,7 +3,7 @@
 use skep_hiveql::ast::{CreateView, Query};
 use skep_metastore::{FileFormat, Table, TableKind};
 use skep_plan::Binder;
-use skep_txn::{Access, Operation};
+use skep_txn::{Access, NewRows, Operation};
 
 use super::definition;
 use crate::context::Context;
@@ -55,7 +55,7 @@ pub(crate) fn create_view<'a>(cx: &'a Context<'a>, statement: &'a CreateView) ->
     let access = Access::name(&view.name, Operation::Define);
     let task = Task::silent(move |transactions| {
         let txn = transactions.lasting()?;
-        match txn.engine().metastore().table(&view.name)? {
+        match txn.catalog().table(&view.name)? {
             Some(old) if statement.or_replace && old.is_view() => {
                 txn.alter_table(Table {
                     kind: view.kind,
@@ -65,7 +65,7 @@ pub(crate) fn create_view<'a>(cx: &'a Context<'a>, statement: &'a CreateView) ->
                 })?;
             }
             Some(_) if statement.if_not_exists => {}
-            _ => drop(txn.create_table(view)?),
+            _ => drop(txn.create_table(view, NewRows::None)?),
         }
         Ok(())
     });

@@ -34,12 +34,14 @@ impl Files {
                     ItemKind::Directory(name) if name.kind == DirKind::Base => "base",
                     ItemKind::Directory(name) if name.kind == DirKind::Delta => "delta",
                     ItemKind::Directory(_) => "delete delta",
+                    ItemKind::History(_) => "history",
                     ItemKind::Staging(_) => "staging",
                     ItemKind::Original { .. } => "original",
                 };
                 let state = match item.state {
                     _ if !is_known => "unknown",
                     State::Live => "live",
+                    State::Obsolete if matches!(item.kind, ItemKind::History(_)) => "kept",
                     State::Obsolete => "superseded",
                     State::Aborted => "aborted",
                     State::NotYetVisible => "uncommitted",

@@ -62,10 +62,17 @@ impl Files {
         Writes::of(&self.runner.storage, dir, given, &self.runner.settings, self.option)
     }
 
-    /// The absolute form of `path`, and whether it is a directory.
+    /// The absolute form of `path`, and whether it is a directory. In a warehouse, `DIR/t` stands for the table called
+    /// `t`, wherever that is.
     fn locate(&self, path: &Path) -> Result<(PathBuf, bool)> {
         let path = path.strip_prefix("file:").map_or(path.to_owned(), |rest| Path::new("/").join(rest));
-        let found = absolute(&path)?;
+        let literal = real_path(&absolute(&path)?);
+        let given = self.warehouse.as_ref().map(Warehouse::engine);
+        // A metastore that cannot be asked is reported where it is asked about the writes.
+        let mut engines =
+            writes::warehouses_around(&self.runner.storage, &literal, given, &self.runner.settings).flatten();
+        let found =
+            engines.find_map(|engine| engine.follow_name(&literal).ok().flatten()).unwrap_or(literal.clone());
         let status = self
             .runner
             .storage

@@ -39,6 +39,22 @@ fn is_part_of(dir: &Path, table_dir: &Path) -> bool {
     below.is_some_and(|below| partition::parse(below).is_some())
 }
 
+/// The warehouses that may know `path`: the `given` one, and then each embedded one above it, the nearest first.
+pub(super) fn warehouses_around<'a>(
+    storage: &'a Arc<dyn Storage>,
+    path: &'a Path,
+    given: Option<&Engine>,
+    settings: &'a Settings,
+) -> impl Iterator<Item = Result<Engine>> + use<'a> {
+    let has = |root: &Path, name| matches!(storage.status(&root.join(name)), Ok(Some(_)));
+    // Opening a backup would change it.
+    let is_warehouse = move |root: &&Path| {
+        !is_remote(root) && SqlMetastore::is_embedded_in(root) && !has(root, skep_txn::BACKUP_MANIFEST)
+    };
+    let open = |root| Ok(Engine::open_on(storage.clone(), root, None, settings)?);
+    given.cloned().map(Ok).into_iter().chain(path.ancestors().filter(is_warehouse).map(open))
+}
+
 impl Owner {
     /// The owner of `dir` in the metastore of `given`, or else in that of the nearest warehouse above it.
     fn find(
@@ -48,20 +64,8 @@ impl Owner {
         settings: &Settings,
     ) -> Result<Option<Self>> {
         let dir = real_path(dir);
-        if let Some(engine) = given
-            && let Some(owner) = Self::find_in(engine, &dir)?
-        {
-            return Ok(Some(owner));
-        }
-        let is_backup =
-            |root: &Path| matches!(storage.status(&root.join(skep_txn::BACKUP_MANIFEST)), Ok(Some(_)));
-        // Opening a backup would change it.
-        let is_warehouse =
-            |root: &&Path| !is_remote(root) && SqlMetastore::is_embedded_in(root) && !is_backup(root);
-        for root in dir.ancestors().filter(is_warehouse) {
-            if let Some(owner) =
-                Self::find_in(&Engine::open_on(storage.clone(), root, None, settings)?, &dir)?
-            {
+        for engine in warehouses_around(storage, &dir, given, settings) {
+            if let Some(owner) = Self::find_in(&engine?, &dir)? {
                 return Ok(Some(owner));
             }
         }
@@ -82,7 +86,7 @@ impl Owner {
             }
         }
         for table in partitioned {
-            let partitions = metastore.partitions(table.id, &PartitionFilter::All, None)?;
+            let partitions = metastore.partitions(table.id, &PartitionFilter::All)?;
             let mut locations = partitions.iter().filter_map(|partition| partition.location.as_ref());
             if locations.any(|location| real_path(&engine.path(location)) == dir) {
                 return Ok(owner(table));

@@ -3,13 +3,17 @@
 //! A commit's inserts are its rows that are live just after it, and its deletes are the rows it names that
 //! were live just before. So a row that one transaction inserts and then deletes is in neither, and the
 //! answer does not depend on what has been compacted since.
+//!
+//! A commit that replaces the table deletes every row of its predecessor. One that only rebuilds it changes no row.
 
 use std::path::Path;
 
 use skep_acid::{DirKind, DirName, RowIdSet, Snapshot, Split, bucket_property, list_files};
 use skep_core::{CommitSeq, Field, HiveType, WriteId};
-use skep_metastore::{Acid, AsOf, Partition, PartitionFilter, PartitionWrite, Table};
-use skep_txn::{STREAM_OPERATION, Transaction};
+use skep_metastore::{
+    Acid, Action, AsOf, CommitRecord, Error as StoreError, Partition, PartitionFilter, PartitionWrite, Table,
+};
+use skep_txn::{Past, Transaction};
 use skep_values::Value;
 
 use super::{Finder, Piece, Shape};
@@ -21,58 +25,160 @@ pub(super) fn fields() -> [Field; 2] {
     [Field::new("_change", HiveType::String), Field::new("_version", HiveType::BigInt)]
 }
 
-pub(super) fn pieces(
-    cx: &Context<'_>,
-    txn: &Transaction,
-    table: &Table,
-    shape: &Shape,
+/// The table for some of its history: itself, or a predecessor.
+#[derive(Clone, Debug)]
+struct Span {
+    table: Table,
+    /// The commit that replaced it, and with what.
+    end: Option<(CommitSeq, Table)>,
+}
+
+/// The changes after one version and up to another, of the spans that have the same columns.
+#[derive(Clone, Debug)]
+pub(crate) struct Changes {
+    spans: Vec<Span>,
     from: CommitSeq,
     to: Option<CommitSeq>,
-) -> Result<Vec<Piece>> {
-    let (mut finder, mut pieces) =
-        (Finder::new(cx, table, Some(cx.warehouse.cache())).verifying(txn.engine()), Vec::new());
-    let to = to.or(txn.snapshot()).expect("a statement that holds its locks has a snapshot");
-    for commit in
-        txn.changes(table, from, to)?.into_iter().filter(|commit| commit.summary.operation != "REBALANCE")
-    {
-        let version = commit.summary.version;
-        let view = |version| txn.view_as_of(table, AsOf::Version(version)).map(Snapshot::from);
-        let (after, removes) = (
-            view(version)?,
-            commit.summary.rows_deleted > 0 || commit.partitions.values().any(|write| write.replaced),
-        );
-        let streamed = commit.summary.operation == STREAM_OPERATION;
-        let before = match (removes || streamed).then(|| view(CommitSeq(version.0 - 1))) {
-            Some(Err(skep_txn::Error::Metastore(skep_metastore::Error::BeforeCreation(_)))) => None,
-            other => other.transpose()?,
+}
+
+fn column_names(table: &Table) -> Vec<&str> {
+    table.columns.iter().chain(&table.partition_columns).map(|column| column.field.name.as_str()).collect()
+}
+
+/// The changes to `table`, in a part for each set of columns that it has had. The first has today's.
+pub(super) fn by_columns(
+    cx: &Context<'_>,
+    table: &Table,
+    from: CommitSeq,
+    to: Option<CommitSeq>,
+) -> Result<Vec<Changes>> {
+    let mut parts = vec![Changes { spans: vec![Span { table: table.clone(), end: None }], from, to }];
+    let mut successor = table.clone();
+    for earlier in cx.engine_of(&table.name)?.readable_predecessors(table)? {
+        let end = earlier.removal.version;
+        let span = Span {
+            table: earlier.table.clone(),
+            end: Some((end, std::mem::replace(&mut successor, earlier.table))),
         };
-        for (name, write) in &commit.partitions {
-            let Some(partition) = txn.partitions(table, &PartitionFilter::Names(vec![name.clone()]))?.pop()
-            else {
-                return Err(Error::refused(
-                    "list the changes of",
-                    &table.name,
-                    format!("its partition {name} has been dropped"),
-                ));
-            };
-            let dir = txn.engine().partition_dir(table, &partition);
-            let deleted = match &before {
-                Some(before) if write.replaced => finder.of_partition(&partition, &dir, Some(before))?,
-                Some(before) if !write.deleted.is_empty() => {
-                    only(&finder, (&partition, &dir), before, &write.deleted)?
-                }
-                _ => Vec::new(),
-            };
-            let inserted =
-                inserted(cx, &mut finder, table, (&partition, &dir), write, (before.as_ref(), &after))?;
-            for (found, change) in [(deleted, "delete"), (inserted, "insert")] {
-                let mut values = partition::values(&partition::fields(table), name)?;
-                values.extend([Value::Text(change.into()), Value::Int(version.0)]);
-                pieces.extend(Piece::with_constants(found, &shape.constants, values, shape.form)?);
-            }
+        if end <= from {
+            break;
+        }
+        // Columns are matched by name, so one that went and one that came could be the same.
+        let (then, today) = (column_names(&span.table), column_names(table));
+        if then.iter().any(|name| !today.contains(name)) && today.iter().any(|name| !then.contains(name)) {
+            let reason = format!("it had other columns before version {end}; list the changes from there on");
+            return Err(Error::refused("list the changes of", &table.name, reason));
+        }
+        let shape = |table: &Table| (table.fields(), partition::fields(table));
+        match parts.iter_mut().find(|part| shape(part.definition()) == shape(&span.table)) {
+            Some(part) => part.spans.push(span),
+            None => parts.push(Changes { spans: vec![span], from, to }),
         }
     }
-    Ok(pieces)
+    Ok(parts)
+}
+
+impl Changes {
+    /// A table that has their columns.
+    pub(super) fn definition(&self) -> &Table {
+        &self.spans[0].table
+    }
+
+    pub(super) fn pieces(&self, cx: &Context<'_>, txn: &Transaction, shape: &Shape) -> Result<Vec<Piece>> {
+        let to = self.to.or(txn.snapshot()).expect("a statement that holds its locks has a snapshot");
+        let mut pieces = Vec::new();
+        for Span { table, end } in &self.spans {
+            let finder = Finder::new(cx, table, Some(cx.warehouse.cache())).verifying(txn.engine());
+            let mut lister = Lister { cx, txn, table, shape, finder, pieces: &mut pieces };
+            let mut replaced_at = None;
+            if let Some((version, successor)) = end.as_ref().filter(|(version, _)| *version <= to) {
+                let first = txn.changes(successor, CommitSeq(version.0 - 1), *version)?.pop();
+                let is_rebuilt = first.is_some_and(|first| first.summary.operation.is_only(Action::Rebuild));
+                replaced_at = Some(*version).filter(|_| !is_rebuilt);
+            }
+            for commit in txn.changes(table, self.from, to)? {
+                let keeps_rows =
+                    [Action::Rebalance, Action::Rebuild].map(|kind| commit.summary.operation.is_only(kind));
+                if !keeps_rows.contains(&true) && Some(commit.summary.version) != replaced_at {
+                    lister.add_commit(&commit)?;
+                }
+            }
+            replaced_at.map_or(Ok(()), |version| lister.add_replacement(version))?;
+        }
+        Ok(pieces)
+    }
+}
+
+/// Finds the pieces of one span.
+struct Lister<'a> {
+    cx: &'a Context<'a>,
+    txn: &'a Transaction,
+    table: &'a Table,
+    shape: &'a Shape,
+    finder: Finder<'a>,
+    pieces: &'a mut Vec<Piece>,
+}
+
+impl Lister<'_> {
+    /// The table just before commit `version`, unless that created it.
+    fn before(&self, version: CommitSeq) -> Result<Option<Past>> {
+        match self.txn.past(self.table, AsOf::Version(CommitSeq(version.0 - 1))) {
+            Err(skep_txn::Error::Metastore(StoreError::BeforeCreation(_))) => Ok(None),
+            past => Ok(Some(past?)),
+        }
+    }
+
+    fn add(&mut self, found: Vec<Piece>, partition: &str, change: &str, version: CommitSeq) -> Result<()> {
+        let mut values = partition::values(&partition::fields(self.table), partition)?;
+        values.extend([Value::Text(change.to_owned().into()), Value::Int(version.0)]);
+        self.pieces.extend(Piece::with_constants(found, &self.shape.constants, values, self.shape.form)?);
+        Ok(())
+    }
+
+    fn add_replacement(&mut self, version: CommitSeq) -> Result<()> {
+        let Some(before) = self.before(version)? else { return Ok(()) };
+        let snapshot = Snapshot::from(before.view.clone());
+        for partition in self.txn.past_partitions(self.table, &before, &PartitionFilter::All)? {
+            let dir = self.txn.engine().partition_dir(self.table, &partition);
+            let found = self.finder.of_partition(&partition, &dir, Some(&snapshot))?;
+            self.add(found, &partition.name, "delete", version)?;
+        }
+        Ok(())
+    }
+
+    fn add_commit(&mut self, commit: &CommitRecord) -> Result<()> {
+        let Self { cx, txn, table, .. } = *self;
+        let version = commit.summary.version;
+        let after = txn.past(table, AsOf::Version(version))?;
+        let removes =
+            commit.summary.rows_deleted > 0 || commit.partitions.values().any(|write| write.replaced);
+        let is_streamed = commit.summary.operation.is_only(Action::Stream);
+        let before = if removes || is_streamed { self.before(version)? } else { None };
+        let seen_before = before.as_ref().map(|before| Snapshot::from(before.view.clone()));
+        let seen_after = Snapshot::from(after.view.clone());
+        for (name, write) in &commit.partitions {
+            // The commit may have made the partition, or dropped it.
+            let named = PartitionFilter::Names(vec![name.clone()]);
+            if let Some((past, snapshot)) = before.as_ref().zip(seen_before.as_ref())
+                && (write.replaced || !write.deleted.is_empty())
+                && let Some(partition) = txn.past_partitions(table, past, &named)?.pop()
+            {
+                let dir = txn.engine().partition_dir(table, &partition);
+                let found = match write.replaced {
+                    true => self.finder.of_partition(&partition, &dir, Some(snapshot))?,
+                    false => only(&self.finder, (&partition, &dir), snapshot, &write.deleted)?,
+                };
+                self.add(found, name, "delete", version)?;
+            }
+            if let Some(partition) = txn.past_partitions(table, &after, &named)?.pop() {
+                let dir = txn.engine().partition_dir(table, &partition);
+                let snapshots = (seen_before.as_ref(), &seen_after);
+                let found = inserted(cx, &mut self.finder, table, (&partition, &dir), write, snapshots)?;
+                self.add(found, name, "insert", version)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 fn only(

@@ -32,4 +32,4 @@ pub(crate) use reader::Reader;
 pub(crate) use resolve::Resolver;
 pub(crate) use sent::{SentScan, with_sent_scans};
 pub(crate) use shape::Shape;
-pub(crate) use tables::{NoTables, Tables};
+pub(crate) use tables::{NoTables, Tables, as_of};

@@ -8,11 +8,11 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use skep_core::CommitSeq;
 use skep_metastore::{AsOf, Table};
 use skep_plan::Source;
 use skep_txn::{Access, Operation};
 
+use super::changes::Changes;
 use super::exec::ScanExec;
 use super::filters::{Filters, Reach, reach};
 use super::{Piece, Reader, Shape};
@@ -25,8 +25,8 @@ use crate::{Error, Result, partition};
 pub(crate) enum Origin {
     /// A table, now or in the past.
     Table(Table, Option<AsOf>),
-    /// The changes to a table after one version and up to another.
-    Changes(Table, CommitSeq, Option<CommitSeq>),
+    /// The changes to a table between two versions.
+    Changes(Table, Changes),
     /// Pieces that have been found, and what to call them. Only these can be read.
     Pieces(String, Vec<Piece>),
 }
@@ -117,11 +117,8 @@ impl<'a> TableScan<'a> {
             Origin::Pieces(..) => Vec::new(),
             Origin::Table(table, _) if table.is_partitioned() && !table.is_transactional() => {
                 let filters = self.filters();
-                let listed = cx.engine_of(&table.name)?.metastore().partitions(
-                    table.id,
-                    &partition::filter(filters.prefix()),
-                    None,
-                )?;
+                let listed =
+                    cx.catalog_of(&table.name)?.partitions(table, &partition::filter(filters.prefix()))?;
                 let partitions =
                     filters.select(listed)?.into_iter().map(|(partition, _)| read(table, &partition.name));
                 partitions.chain([read(table, "")]).collect()

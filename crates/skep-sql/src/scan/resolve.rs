@@ -12,7 +12,7 @@ use skep_metastore::{Acid, AsOf, Table, properties};
 use skep_txn::{Access, Operation};
 
 use super::piece::Content;
-use super::{Finder, Origin, Piece, Provider, TableScan, changes, row_groups};
+use super::{Finder, Origin, Piece, Provider, TableScan, row_groups};
 use crate::context::Context;
 use crate::runner::Spread;
 use crate::transactions::Transactions;
@@ -69,12 +69,9 @@ impl<'a, 't> Resolver<'a, 't> {
         let (name, mut pieces) = match &scan.provider.origin {
             Origin::Pieces(name, pieces) => (name.clone(), pieces.clone()),
             Origin::Table(table, as_of) => (table.name.to_string(), self.pieces(&scan, table, *as_of)?),
-            Origin::Changes(table, from, to) => {
+            Origin::Changes(table, changes) => {
                 let txn = self.transactions.of(&table.name)?;
-                (
-                    format!("changes of {}", table.name),
-                    changes::pieces(self.cx, txn, table, &scan.provider.shape, *from, *to)?,
-                )
+                (format!("changes of {}", table.name), changes.pieces(self.cx, txn, &scan.provider.shape)?)
             }
         };
         if pieces.iter().any(|piece| matches!(piece.content, Content::RowGroup(..))) {
@@ -98,8 +95,13 @@ impl<'a, 't> Resolver<'a, 't> {
 
     fn pieces(&mut self, scan: &TableScan<'_>, table: &Table, as_of: Option<AsOf>) -> Result<Vec<Piece>> {
         let (filters, shape) = (scan.filters(), &scan.provider.shape);
-        let listed =
-            self.transactions.of(&table.name)?.partitions(table, &partition::filter(filters.prefix()))?;
+        let txn = self.transactions.of(&table.name)?;
+        let wanted = partition::filter(filters.prefix());
+        let past = as_of.map(|as_of| txn.past(table, as_of)).transpose()?;
+        let listed = match &past {
+            Some(past) => txn.past_partitions(table, past, &wanted)?,
+            None => txn.partitions(table, &wanted)?,
+        };
         let partitions = filters.select(listed)?;
         if !table.is_transactional() {
             // Some may have been added while the statement waited.
@@ -111,8 +113,8 @@ impl<'a, 't> Resolver<'a, 't> {
             )?;
         }
         let txn = self.transactions.of(&table.name)?;
-        let snapshot = match as_of {
-            Some(as_of) => Some(Snapshot::from(txn.view_as_of(table, as_of)?)),
+        let snapshot = match past {
+            Some(past) => Some(Snapshot::from(past.view)),
             None => table.is_transactional().then(|| txn.view(table)).transpose()?.map(Snapshot::from),
         };
         let mut finder = Finder::new(self.cx, table, Some(self.cx.warehouse.cache())).verifying(txn.engine());

@@ -1,16 +1,26 @@
 //! The binder's catalog.
 
+use arrow::array::ArrayRef;
 use skep_core::{CommitSeq, Form, Millis, TableName};
 use skep_formats::records::Expected;
 use skep_hiveql::ast::FileSource;
 use skep_metastore::{Acid, AsOf, Table, TableKind};
-use skep_plan::{Catalog, Resolved, Source, Version};
+use skep_plan::{Bound, Catalog, Resolved, Source, Version};
 
 use super::{FileTarget, Origin, Piece, Provider, Shape, changes, open_files};
 use crate::context::Context;
+use crate::query::Query;
 use crate::{Error, Result, partition, show};
 
-/// Finds tables as they are now, and remembers them so that they can be confirmed under the locks.
+/// A version as the metastore takes it.
+pub(crate) fn as_of(version: Version) -> AsOf {
+    match version {
+        Version::Commit(commit) => AsOf::Version(CommitSeq(commit)),
+        Version::Time(nanos) => AsOf::Time(Millis(nanos.div_euclid(1_000_000) as i64)),
+    }
+}
+
+/// Finds tables as the statement sees them, and remembers them so that they can be confirmed under the locks.
 pub(crate) struct Tables<'a> {
     cx: &'a Context<'a>,
     pub assumed: Vec<Table>,
@@ -64,10 +74,11 @@ impl Catalog for Tables<'_> {
                 columns: table.fields(),
             });
         }
-        let as_of = version.map(|version| match version {
-            Version::Commit(commit) => AsOf::Version(CommitSeq(commit)),
-            Version::Time(nanos) => AsOf::Time(Millis(nanos.div_euclid(1_000_000) as i64)),
-        });
+        let as_of = version.map(as_of);
+        let table = match as_of {
+            Some(as_of) => self.cx.engine_of(name)?.table_as_of(&table, as_of).map_err(Error::from)?,
+            None => table,
+        };
         let shape =
             Shape::new(table.fields(), partition::fields(&table), Form::Query, table.acid() == Acid::Full);
         Ok(Resolved::Table(Provider::source(self.cx, shape, Origin::Table(table, as_of))))
@@ -93,11 +104,26 @@ impl Catalog for Tables<'_> {
         Ok(Provider::source(self.cx, shape, Origin::Pieces(format!("'{path}'"), pieces)))
     }
 
-    fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> skep_plan::Result<Source> {
+    fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> skep_plan::Result<Vec<Source>> {
         let table = self.find(name, true)?;
-        let constants = [partition::fields(&table), changes::fields().to_vec()].concat();
-        let shape = Shape::new(table.fields(), constants, Form::Query, false);
-        Ok(Provider::source(self.cx, shape, Origin::Changes(table, CommitSeq(from), to.map(CommitSeq))))
+        let source = |changes: changes::Changes| {
+            let own = changes.definition();
+            let constants = [partition::fields(own), changes::fields().to_vec()].concat();
+            let shape = Shape::new(own.fields(), constants, Form::Query, false);
+            Provider::source(self.cx, shape, Origin::Changes(table.clone(), changes))
+        };
+        let parts = changes::by_columns(self.cx, &table, CommitSeq(from), to.map(CommitSeq))?;
+        Ok(parts.into_iter().map(source).collect())
+    }
+
+    fn evaluate(&mut self, Bound { plan, columns }: Bound) -> skep_plan::Result<ArrayRef> {
+        let computed = &mut *self.cx.computed.borrow_mut();
+        if let Some(value) = computed.values.get(computed.taken) {
+            computed.taken += 1;
+            return Ok(value.clone());
+        }
+        computed.wanted = Some((Query::new(self.cx, &plan, self.assumed.clone())?, columns));
+        Err(Error::Unsupported("a subquery for a version here".into()).into())
     }
 }
 
@@ -119,7 +145,11 @@ impl Catalog for NoTables {
         Self::refuse()
     }
 
-    fn changes(&mut self, _: &TableName, _: i64, _: Option<i64>) -> skep_plan::Result<Source> {
+    fn changes(&mut self, _: &TableName, _: i64, _: Option<i64>) -> skep_plan::Result<Vec<Source>> {
+        Self::refuse()
+    }
+
+    fn evaluate(&mut self, _: Bound) -> skep_plan::Result<ArrayRef> {
         Self::refuse()
     }
 }

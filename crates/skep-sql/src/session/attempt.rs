@@ -5,6 +5,7 @@ use skep_txn::{Access, Operation, Transaction};
 
 use super::Block;
 use crate::context::Context;
+use crate::task::Task;
 use crate::transactions::{Main, Transactions};
 use crate::{Error, Result, Rows, task};
 
@@ -19,24 +20,63 @@ enum Writes {
     Alone,
 }
 
-/// One attempt, up to the commit. It gives `None` if a table changed while it waited for its locks.
+/// Prepares `statement`, first computing any value that binding it needs.
+fn prepare<'a>(
+    cx: &'a Context<'a>,
+    statement: &'a Statement,
+    transactions: &mut Transactions<'_>,
+) -> Result<Task<'a>> {
+    loop {
+        cx.remarks.take();
+        cx.computed.borrow_mut().taken = 0;
+        let prepared = task::prepare(cx, statement);
+        let Some((query, columns)) = cx.computed.borrow_mut().wanted.take() else { return prepared };
+        transactions.lock(query.accesses.clone())?;
+        if transactions.confirm(&query.assumed)? {
+            let batch =
+                query.rows(cx, transactions, columns)?.next().expect("a query with no FROM gives a row")?;
+            cx.computed.borrow_mut().values.push(batch.column(0).clone());
+        }
+    }
+}
+
+/// Gives the statement's task once it holds its locks, and every table is as it assumed.
+///
+/// If a table was replaced while it waited, it keeps its locks and is bound again in its snapshot, so that a run of such
+/// changes cannot starve it. It gives `None` if it then needs other locks, and had better ask for all of them afresh.
+fn lock<'a>(
+    cx: &'a Context<'a>,
+    statement: &'a Statement,
+    transactions: &mut Transactions<'_>,
+    writes: Writes,
+) -> Result<Option<Task<'a>>> {
+    let mut has_waited = false;
+    loop {
+        let mut task = prepare(cx, statement, transactions)?;
+        if writes == Writes::Never && task.accesses.iter().any(|access| access.operation != Operation::Read) {
+            return Err(Error::ReadOnly);
+        } else if writes == Writes::Alone {
+            task.accesses = task.accesses.into_iter().map(Access::excluding_writers).collect();
+        }
+        if has_waited && !cx.in_transaction && !transactions.holds(&task.accesses)? {
+            return Ok(None);
+        }
+        transactions.lock(std::mem::take(&mut task.accesses))?;
+        if transactions.confirm(&task.assumed)? {
+            return Ok(Some(task));
+        }
+        has_waited = true;
+    }
+}
+
+/// One attempt, up to the commit. It gives `None` if it must start again in a new transaction.
 fn attempt(
     cx: &Context<'_>,
     statement: &Statement,
     transactions: &mut Transactions<'_>,
     writes: Writes,
 ) -> Result<Option<Rows>> {
-    cx.remarks.take();
-    let mut task = task::prepare(cx, statement)?;
-    if writes == Writes::Never && task.accesses.iter().any(|access| access.operation != Operation::Read) {
-        return Err(Error::ReadOnly);
-    } else if writes == Writes::Alone {
-        task.accesses = task.accesses.into_iter().map(Access::excluding_writers).collect();
-    }
-    transactions.lock(task.accesses)?;
-    if !transactions.confirm(&task.assumed)? {
-        return Ok(None);
-    }
+    let Some(task) = lock(cx, statement, transactions, writes)? else { return Ok(None) };
     let rows = (task.work)(transactions);
     if rows.is_err() {
         // An aborted transaction finds its files gone. The abort is the cause to name.
@@ -56,6 +96,8 @@ pub(super) fn by_itself(cx: &Context<'_>, statement: &Statement) -> Result<Rows>
     let (mut writes, mut attempts) = (Writes::Shared, 0);
     loop {
         let mut main = Main::default();
+        cx.view.replace(cx.warehouse.engine().catalog());
+        cx.computed.take();
         let mut transactions = Transactions::new(cx, &mut main);
         let result = attempt(cx, statement, &mut transactions, writes);
         let irrevocable = transactions.irrevocable;
@@ -93,11 +135,8 @@ pub(super) fn in_block(cx: &Context<'_>, statement: &Statement, block: &Block) -
     let mut main = block.main.lock();
     main.txn.as_mut().ok_or(Error::TransactionFailed)?.start_statement(&cx.settings)?;
     let writes = if block.read_only { Writes::Never } else { Writes::Shared };
-    let rows = loop {
-        if let Some(rows) = attempt(cx, statement, &mut Transactions::new(cx, &mut main), writes)? {
-            break rows;
-        }
-    };
+    let rows = attempt(cx, statement, &mut Transactions::new(cx, &mut main), writes)?;
+    let rows = rows.expect("a statement inside BEGIN keeps its transaction");
     if rows.columns().is_empty() {
         cx.report();
         main.txn.iter_mut().for_each(Transaction::end_statement);

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use skep_core::Settings;
 use skep_hiveql::Position;
 use skep_hiveql::ast::{LockTarget, Statement};
-use skep_txn::{Access, Operation};
+use skep_txn::{Access, CatalogView, Operation};
 
 pub use self::inputs::Parameters;
 pub(crate) use self::inputs::Registered;
@@ -28,6 +28,7 @@ use crate::{Control, Error, Result, Rows, Warehouse, partition, runtime};
 struct Block {
     /// Has no transaction once a statement has failed.
     main: Arc<Mutex<Main>>,
+    catalog: CatalogView,
     read_only: bool,
 }
 
@@ -150,13 +151,18 @@ impl Session {
         } else if sets.len() == 1 || inputs::takes_many(&statement) {
             return Ok(self.parse_and_run(sql, Position::START, sets)?.changed().unwrap_or(0));
         }
-        let (is_own, mut changed) = (self.block.is_none() && !self.begins_implicitly, 0);
-        is_own.then(|| self.begin(false)).transpose()?;
+        let is_own = self.block.is_none() && !self.begins_implicitly;
+        if is_own {
+            self.begin(false)?;
+        }
+        let mut changed = 0;
         for set in sets.chunks(1) {
             self.control.check()?;
             changed += self.parse_and_run(sql, Position::START, set)?.changed().unwrap_or(0);
         }
-        is_own.then(|| self.end_block(true)).transpose()?;
+        if is_own {
+            self.end_block(true)?;
+        }
         Ok(changed)
     }
 
@@ -250,6 +256,8 @@ impl Session {
             on_wait: self.on_wait.as_deref(),
             text: text.trim(),
             in_transaction: self.block.is_some(),
+            view: self.block.as_ref().map_or_else(|| engine.catalog(), |block| block.catalog.clone()).into(),
+            computed: Default::default(),
         })
     }
 
@@ -257,8 +265,10 @@ impl Session {
         if self.block.is_some() {
             return Err(Error::AlreadyInTransaction);
         }
-        let main = Main { txn: Some(self.inner.begin_explicit(&self.settings)?), loaded: Vec::new() };
-        self.block = Some(Block { main: Arc::new(Mutex::new(main)), read_only });
+        let txn = self.inner.begin_explicit(&self.settings)?;
+        let catalog = txn.catalog().clone();
+        let main = Main { txn: Some(txn), ..Main::default() };
+        self.block = Some(Block { main: Arc::new(Mutex::new(main)), catalog, read_only });
         Ok(())
     }
 
@@ -312,7 +322,10 @@ impl std::fmt::Debug for Session {
 
 fn changes_rows(statement: &Statement) -> bool {
     use Statement::*;
-    matches!(statement, Insert { .. } | Update(_) | Delete(_) | Merge(_) | Truncate { .. } | Load { .. })
+    matches!(
+        statement,
+        Insert { .. } | Update(_) | Delete(_) | Merge(_) | Truncate { .. } | Load { .. } | Restore { .. }
+    )
 }
 
 fn lock_access(cx: &Context<'_>, target: &LockTarget, operation: Operation) -> Result<Access> {

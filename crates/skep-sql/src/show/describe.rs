@@ -2,13 +2,14 @@
 
 use skep_core::{Field, HiveType, Millis, Properties};
 use skep_hiveql::ast::{Name, ObjectName, PartitionSpec};
+use skep_metastore::properties::COLUMN_STATISTICS;
 use skep_metastore::{Column, Partition, StorageFormat, Table, TableKind};
 
 use super::{SYSTEM_DATABASE, create, system_table};
 use crate::context::Context;
 use crate::partition::Spec;
 use crate::write::target;
-use crate::{Result, Rows, ddl, paths};
+use crate::{Result, Rows, paths};
 
 /// The three columns of a description, line by line.
 #[derive(Default)]
@@ -98,7 +99,7 @@ fn time(cx: &Context<'_>, time: Millis) -> String {
 
 /// The table's properties as Hive lists them.
 pub(super) fn properties(table: &Table) -> Properties {
-    let shown = table.properties.iter().filter(|(key, _)| !key.starts_with(ddl::COLUMN_STATISTICS));
+    let shown = table.properties.iter().filter(|(key, _)| !key.starts_with(COLUMN_STATISTICS));
     shown.chain((table.kind == TableKind::External).then_some(("EXTERNAL", "TRUE"))).collect()
 }
 
@@ -161,8 +162,7 @@ fn column_details(table: &Table, name: &Name, detailed: bool, lines: &mut Lines)
         }
         _ => lines.columns([column]),
     }
-    let stored =
-        table.properties.get(&format!("{}{}", ddl::COLUMN_STATISTICS, name.text)).filter(|_| detailed);
+    let stored = table.properties.get(&format!("{}{}", COLUMN_STATISTICS, name.text)).filter(|_| detailed);
     let figures: Vec<String> = stored.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
     ["min", "max", "num_nulls", "distinct_count"]
         .into_iter()

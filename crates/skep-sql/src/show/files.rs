@@ -1,6 +1,6 @@
 //! `dfs -ls`, and the file counts of `SHOW TABLE EXTENDED`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use skep_core::storage::Status;
 use skep_core::{HiveType, Millis};
@@ -42,6 +42,14 @@ fn list_into(cx: &Context<'_>, dir: &Path, depth: usize, lines: &mut Vec<String>
     Ok(())
 }
 
+/// What `text` names. `DIR/t` stands for the table called `t`, wherever that is.
+fn matches(cx: &Context<'_>, text: &str) -> Result<Vec<PathBuf>> {
+    match cx.warehouse.engine().follow_name(&cx.path(text)?)? {
+        Some(actual) => cx.matches(&actual.to_string_lossy()),
+        None => cx.matches(text),
+    }
+}
+
 /// A relative path is looked for in the working directory, and then in the warehouse.
 pub(crate) fn list_files(cx: &Context<'_>, given: &[String], recursive: bool) -> Result<Rows> {
     const MAX_DEPTH: usize = 64;
@@ -49,9 +57,8 @@ pub(crate) fn list_files(cx: &Context<'_>, given: &[String], recursive: bool) ->
     let mut lines = Vec::new();
     let whole = [root.display().to_string()];
     for text in if given.is_empty() { &whole } else { given } {
-        let found = cx
-            .matches(text)
-            .or_else(|error| cx.matches(&root.join(text).to_string_lossy()).map_err(|_| error))?;
+        let found = matches(cx, text)
+            .or_else(|error| matches(cx, &root.join(text).to_string_lossy()).map_err(|_| error))?;
         for path in found {
             match cx.storage.status(&path)? {
                 Some(status) if !status.is_dir => lines.push(line(cx, &path, &status)),

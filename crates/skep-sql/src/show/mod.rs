@@ -3,6 +3,7 @@
 mod create;
 mod describe;
 mod files;
+mod history;
 mod system;
 
 pub(crate) use describe::{describe, describe_database};
@@ -53,7 +54,7 @@ fn tables(cx: &Context<'_>, database: Option<&Name>) -> Result<Vec<Table>> {
     {
         tables = engine.metastore().tables(database)?;
     }
-    tables.extend(cx.warehouse.engine().metastore().tables(database)?);
+    tables.extend(cx.catalog().tables(database)?);
     tables.sort_by(|a, b| a.name.cmp(&b.name));
     tables.dedup_by(|a, b| a.name == b.name);
     Ok(tables)
@@ -85,10 +86,7 @@ fn partitions(
         return Err(Error::refused("show the partitions of", &table.name, "it is not partitioned"));
     }
     let (spec, keys) = (Spec::bind(cx, &table, spec)?, partition::fields(&table));
-    let found = match cx.in_transaction {
-        true => spec.select(transactions.of(&table.name)?.partitions(&table, &spec.filter())?)?,
-        false => spec.matching(cx)?,
-    };
+    let found = spec.matching(cx)?;
     let row = |name: String| {
         Ok([vec![Value::Text(name.clone().into())], partition::values(&keys, &name)?].concat())
     };
@@ -103,44 +101,10 @@ fn partitions(
     )
 }
 
-fn history(cx: &Context<'_>, name: &ObjectName) -> Result<Rows> {
-    let table = cx.table(&cx.name(name))?;
-    if !table.is_transactional() {
-        return Err(Error::refused("show the history of", &table.name, "only a transactional table has one"));
-    }
-    let commits = cx.engine_of(&table.name)?.extension("SHOW HISTORY")?.history(table.id)?;
-    let row = |commit: skep_metastore::HistoryRow| {
-        let time = skep_values::time::to_wall_clock(i128::from(commit.time.0) * 1_000_000, cx.env.zone);
-        let (user, operation) = (Value::Text(commit.user.into()), Value::Text(commit.operation.into()));
-        vec![
-            Value::Int(commit.version.0),
-            Value::Timestamp(time),
-            user,
-            operation,
-            Value::Int(commit.rows_inserted as i64),
-            Value::Int(commit.rows_deleted as i64),
-        ]
-    };
-    use HiveType::{BigInt, String, Timestamp};
-    let columns = [
-        ("version", BigInt),
-        ("time", Timestamp),
-        ("user", String),
-        ("operation", String),
-        ("rows_inserted", BigInt),
-        ("rows_deleted", BigInt),
-    ];
-    Rows::of_values(
-        columns.map(|(name, ty)| Field::new(name, ty)).to_vec(),
-        Form::Query,
-        &commits.into_iter().map(row).collect::<Vec<_>>(),
-    )
-}
-
 pub(crate) fn show(cx: &Context<'_>, what: &Show, transactions: &mut Transactions<'_>) -> Result<Rows> {
     match what {
         Show::Databases { pattern } => {
-            let databases = cx.warehouse.engine().metastore().databases()?;
+            let databases = cx.catalog().databases()?;
             names("database_name", databases.into_iter().map(|database| database.name), pattern.as_deref())
         }
         Show::Tables { database, pattern, views_only: false }
@@ -210,6 +174,17 @@ pub(crate) fn show(cx: &Context<'_>, what: &Show, transactions: &mut Transaction
             let (fields, rows) = system::shown_compactions(cx, filter)?;
             narrowed(cx, transactions, (&fields, fields.len()), &rows, narrowing)
         }
-        Show::History(name) => history(cx, name),
+        Show::History(name) => history::of_table(cx, name),
+        Show::DroppedTables { database, pattern } => {
+            history::dropped_tables(cx, database.as_ref(), &matcher(pattern.as_deref())?)
+        }
+        Show::WarehouseProperties => {
+            let properties =
+                cx.warehouse.engine().extension("SHOW WAREHOUSE PROPERTIES")?.warehouse_properties()?;
+            Rows::of_text(
+                ["prpt_name", "prpt_value"],
+                properties.iter().map(|(key, value)| [key.to_owned(), value.to_owned()]),
+            )
+        }
     }
 }

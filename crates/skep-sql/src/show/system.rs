@@ -14,9 +14,9 @@ use crate::rows::batch_of;
 use crate::{Error, Result, Rows};
 
 pub(crate) const SYSTEM_DATABASE: &str = "sys";
-pub(super) const TABLES: [&str; 3] = ["compactions", "locks", "transactions"];
+pub(super) const TABLES: [&str; 4] = ["compactions", "history", "locks", "transactions"];
 
-type Listing = (Vec<Field>, Vec<Vec<Value<'static>>>);
+pub(super) type Listing = (Vec<Field>, Vec<Vec<Value<'static>>>);
 
 /// The columns that hold whole numbers: ids, and times in milliseconds since 1970.
 const NUMBERS: [&str; 13] = [
@@ -187,6 +187,7 @@ pub(super) fn shown_compactions(cx: &Context<'_>, filter: &CompactionFilter) -> 
 pub(crate) fn system_table(cx: &Context<'_>, name: &TableName) -> Result<Source> {
     let (fields, rows) = match name.table.as_str() {
         "transactions" => transactions(cx)?,
+        "history" => super::history::of_all_tables(cx)?,
         "locks" => locks(cx.session.show_locks(&cx.settings, None)?),
         "compactions" => listing(
             CompactionRow::COLUMNS,

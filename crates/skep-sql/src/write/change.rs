@@ -1,7 +1,7 @@
 //! `UPDATE`, `DELETE` and `MERGE`.
 
 use skep_hiveql::ast::{ChangeTarget, Delete, Merge, MergeAction, Update};
-use skep_metastore::{Acid, LockObject, Table, TableKind};
+use skep_metastore::{Acid, Action, LockObject, Table, TableKind};
 use skep_plan::{Binder, Target, Write};
 use skep_txn::{Access, Operation};
 
@@ -12,20 +12,20 @@ use crate::task::Task;
 use crate::{Error, Result};
 
 pub(crate) fn update<'a>(cx: &'a Context<'a>, update: &Update) -> Result<Task<'a>> {
-    change(cx, &update.target, ("UPDATE", "update"), false, |binder, target| {
+    change(cx, &update.target, (Action::Update, "update"), false, |binder, target| {
         binder.bind_update(target, update)
     })
 }
 
 pub(crate) fn delete<'a>(cx: &'a Context<'a>, delete: &Delete) -> Result<Task<'a>> {
-    change(cx, &delete.target, ("DELETE", "delete from"), false, |binder, target| {
+    change(cx, &delete.target, (Action::Delete, "delete from"), false, |binder, target| {
         binder.bind_delete(target, delete)
     })
 }
 
 pub(crate) fn merge<'a>(cx: &'a Context<'a>, merge: &Merge) -> Result<Task<'a>> {
     let inserts = merge.clauses.iter().any(|clause| matches!(clause.action, MergeAction::Insert { .. }));
-    change(cx, &merge.target, ("MERGE", "merge into"), inserts, |binder, target| {
+    change(cx, &merge.target, (Action::Merge, "merge into"), inserts, |binder, target| {
         binder.bind_merge(target, merge)
     })
 }
@@ -63,7 +63,7 @@ fn covering(table: &Table, reads: &[Access]) -> LockObject {
 fn change<'a>(
     cx: &'a Context<'a>,
     named: &ChangeTarget,
-    (operation, action): (&'static str, &'static str),
+    (operation, action): (Action, &'static str),
     inserts: bool,
     bind: impl FnOnce(&mut Binder<'_>, &Target) -> skep_plan::Result<Write>,
 ) -> Result<Task<'a>> {
@@ -71,9 +71,11 @@ fn change<'a>(
     require_full_acid(&table, action)?;
     let mut tables = Tables::with(cx, &table);
     let rows = bind(&mut Binder::new(&mut tables, cx.env.clone()), &target(&table))?;
+    let moves = rows.moves;
     let writing = Writing::new(cx, &table, operation, rows, tables.assumed)?;
     let query = writing.query().cloned();
     let access = match query.as_ref().filter(|_| !inserts) {
+        Some(_) if moves => Access::table(&table, Operation::Write),
         Some(query) => {
             Access { object: covering(&table, &query.accesses), ..Access::table(&table, Operation::Write) }
         }

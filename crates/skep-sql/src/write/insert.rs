@@ -3,7 +3,7 @@
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use skep_hiveql::ast::{Cte, Insert, InsertTarget, Name, ObjectName, PartitionSpec, Query, QueryBody};
-use skep_metastore::{Table, TableKind};
+use skep_metastore::{Action, Table, TableKind};
 use skep_plan::Binder;
 use skep_txn::Access;
 
@@ -49,7 +49,7 @@ impl Branch {
         (table, name): (&Table, &ObjectName),
         (partition, columns): (&PartitionSpec, &[Name]),
         query: (&[Cte], &Query),
-        (operation, overwrite): (&'static str, bool),
+        (operation, overwrite): (Action, bool),
     ) -> Result<Self> {
         let spec = Spec::bind(cx, table, partition)?;
         let rows = Binder::new(&mut tables, cx.env.clone()).bind_insert(
@@ -113,8 +113,10 @@ pub(crate) fn insert<'a>(cx: &'a Context<'a>, with: &[Cte], inserts: &[Insert]) 
                 continue;
             }
         };
-        let (table, operation) =
-            (cx.stored_table(name, "insert into")?, if overwrite { "INSERT OVERWRITE" } else { "INSERT" });
+        let (table, operation) = (
+            cx.stored_table(name, "insert into")?,
+            if overwrite { Action::Overwrite } else { Action::Insert },
+        );
         let mut tables = Tables::new(cx);
         tables.file_target = FileTarget::of(&table, partition, columns, query);
         let mut branch = Branch::bind(
@@ -195,7 +197,7 @@ pub(crate) fn truncate<'a>(
         let named = partitions.into_iter().map(|partition| partition.name).collect();
         let writing = Writing {
             table: table.clone(),
-            operation: "TRUNCATE",
+            operation: Action::Truncate,
             overwrite: true,
             named,
             input: Input::Files(Vec::new()),

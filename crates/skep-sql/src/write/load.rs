@@ -12,7 +12,7 @@ use skep_formats::records::{Caller, Dialect, RecordFile};
 use skep_hiveql::ast::{
     Expr, ExprKind, FileSource, Name, ObjectName, PartitionSpec, Query, QueryBody, SelectItem,
 };
-use skep_metastore::{Acid, Column, FileFormat, StorageFormat, Table};
+use skep_metastore::{Acid, Action, Column, FileFormat, StorageFormat, Table};
 
 use super::insert::Branch;
 use super::writing::Input;
@@ -210,7 +210,7 @@ pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> 
     let mut branch = if as_they_are && Rules::new(cx, &table)?.is_empty() {
         let writing = Writing {
             table: table.clone(),
-            operation: "LOAD",
+            operation: Action::Load,
             overwrite: false,
             named: Vec::new(),
             input: Input::Files(Vec::new()),
@@ -235,7 +235,7 @@ pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> 
             (&table, load.table),
             (load.partition, &names),
             (&[], &query),
-            ("LOAD", load.overwrite),
+            (Action::Load, load.overwrite),
         )?
     };
     let (describe, local) = (branch.describe(), load.local);

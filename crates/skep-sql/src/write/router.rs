@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::{filter_record_batch, interleave_record_batch, is_not_null};
 use arrow::row::{RowConverter, SortField};
 use skep_core::{BucketId, Field};
 use skep_orc::BATCH_ROWS;
@@ -87,8 +87,32 @@ impl Router {
     }
 }
 
+/// Splits changes that may move rows in two: the deletes, in the partitions that the rows were in, and the inserts.
+/// `batch` has the columns of a [`skep_plan::Write`] to a table of `stored` columns and `keys` partition columns.
+fn split_moves(batch: &RecordBatch, stored: usize, keys: usize) -> Result<[RecordBatch; 2]> {
+    let width = stored + keys;
+    let [row_id, delete, insert] = [width, width + 1, width + 2];
+    let never: ArrayRef = Arc::new(BooleanArray::from(vec![false; batch.num_rows()]));
+    let half = |partition_at: usize, unset: usize, rows: &BooleanArray| {
+        let places = (0..stored).chain(partition_at..partition_at + keys).chain(row_id..=insert);
+        let array = |place: usize| if place == unset { never.clone() } else { batch.column(place).clone() };
+        let columns = places.enumerate().map(|(index, place)| (index.to_string(), array(place), true));
+        filter_record_batch(&RecordBatch::try_from_iter_with_nullable(columns)?, rows)
+    };
+    Ok([
+        half(insert + 1, insert, &is_not_null(batch.column(row_id))?)?,
+        half(stored, delete, batch.column(insert).as_boolean())?,
+    ])
+}
+
 impl Consumer for Router {
     fn take(&mut self, batch: RecordBatch) -> Result<()> {
+        let stored = self.sink.table.columns.len();
+        if batch.num_columns() > stored + self.keys.len() + 3 {
+            return split_moves(&batch, stored, self.keys.len())?
+                .into_iter()
+                .try_for_each(|half| self.take(half));
+        }
         if batch.num_rows() == 0 {
             return Ok(());
         } else if let Some(part) = &self.fixed {

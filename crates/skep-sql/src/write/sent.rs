@@ -155,7 +155,7 @@ pub(super) fn write_on_cluster(
     let (Sink { runner, table, .. }, engine) = (sink, txn.engine().clone());
     let (streams, width) = (rows.output_partitioning().partition_count(), rows.schema().fields().len());
     let filter = if named.is_empty() { PartitionFilter::All } else { PartitionFilter::Names(named.to_vec()) };
-    let partitions = engine.metastore().partitions(table.id, &filter, None)?;
+    let partitions = txn.catalog().latest().partitions(table, &filter)?;
     let home = match &partitions[..] {
         [only] if !named.is_empty() && only.location.is_some() => engine.partition_dir(table, only),
         _ => engine.table_dir(table),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::{and, filter, filter_record_batch, is_not_null, not};
+use arrow::compute::{and, filter, filter_record_batch, is_not_null, not, or};
 use parking_lot::Mutex;
 use skep_acid::{DeltaWriter, DirName, Staging, WriteKind, WriteSpec};
 use skep_core::{BucketId, map_in_parallel};
@@ -113,7 +113,8 @@ impl Sink {
             return self.insert(part, rows, writer);
         };
         let (deletes, inserts) = (deletes.as_boolean(), inserts.as_boolean());
-        if self.checks_cardinality && !part.match_once(row_ids) {
+        // A row that is inserted and not deleted is new, or is the second half of a move.
+        if self.checks_cardinality && !part.match_once(&filter(row_ids, &or(deletes, &not(inserts)?)?)?) {
             return Err(Error::Cardinality(self.table.name.clone()));
         }
         self.counts.deleted.fetch_add(events.delete(&filter(row_ids, deletes)?)?, Relaxed);

@@ -10,9 +10,9 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use skep_acid::{Snapshot, WriteKind};
 use skep_core::Form;
-use skep_metastore::{PartitionFilter, Table, TableWrite};
+use skep_metastore::{Action, PartitionFilter, Table, TableWrite};
 use skep_plan::{Target, TargetColumn, Write, WriteRows};
-use skep_txn::{Engine, OutputKind, PlainWrite, StagedFile, Transaction, partition_write};
+use skep_txn::{CatalogView, Engine, OutputKind, PlainWrite, StagedFile, Transaction, partition_write};
 
 use super::Rules;
 use super::part::{Part, Written};
@@ -48,8 +48,7 @@ pub(crate) enum Input<Q> {
 
 pub(crate) struct Writing<Q = Query> {
     pub table: Table,
-    /// As `SHOW HISTORY` calls it.
-    pub operation: &'static str,
+    pub operation: Action,
     pub overwrite: bool,
     /// Partitions that are written even if no row goes there. If there is just one, every row does.
     pub named: Vec<String>,
@@ -89,7 +88,7 @@ impl Writing {
     pub fn new(
         cx: &Context<'_>,
         table: &Table,
-        operation: &'static str,
+        operation: Action,
         rows: Write,
         assumed: Vec<Table>,
     ) -> Result<Self> {
@@ -150,21 +149,23 @@ impl Writing<Execution> {
             }
             (false, _) => {
                 // A partition with a location of its own may be on another file system.
-                let own = engine
-                    .metastore()
-                    .partitions(table.id, &PartitionFilter::Names(named.clone()), None)?
-                    .pop();
+                let own = txn.partitions(&table, &PartitionFilter::Names(named.clone()))?.pop();
                 let own = own
                     .filter(|partition| partition.location.is_some())
                     .map(|partition| engine.partition_dir(&table, &partition));
                 Destination::Plain(txn.staging_dir(&own.unwrap_or_else(|| engine.table_dir(&table)))?)
             }
         };
-        let checks_cardinality = operation == "MERGE" && cx.settings.merge_cardinality_check;
+        let checks_cardinality = operation == Action::Merge && cx.settings.merge_cardinality_check;
         let (parts, counts) = Default::default();
+        let mut runner = cx.runner.clone();
+        if matches!(operation, Action::Rebuild | Action::Restore) {
+            // The limit guards against a mistaken query, and these write the partitions that the table needs.
+            runner.settings.set("hive.exec.max.dynamic.partitions", "0")?;
+        }
         let sink = Arc::new(Sink {
-            runner: cx.runner.clone(),
-            locate: locate(engine, table.clone()),
+            runner,
+            locate: locate(engine, txn.catalog().clone(), table.clone()),
             table: table.clone(),
             rules,
             destination,
@@ -179,7 +180,7 @@ impl Writing<Execution> {
 
         let (inserted, deleted, new) =
             (counts.inserted.into_inner(), counts.deleted.into_inner(), counts.new.into_inner());
-        let merge_inserted = operation == "MERGE" && new > 0;
+        let merge_inserted = operation == Action::Merge && new > 0;
         let mut record = TableWrite {
             operation: operation.into(),
             rows_inserted: inserted,
@@ -198,8 +199,10 @@ impl Writing<Execution> {
             }
         }
         if table.is_transactional() {
-            let names: Vec<_> = record.partitions.keys().filter(|_| overwrite).cloned().collect();
-            record.rows_deleted += live_rows(cx, txn, &table, names)?;
+            if overwrite {
+                let replaced = PartitionFilter::Names(record.partitions.keys().cloned().collect());
+                record.rows_deleted += live_rows(cx, txn, &table, &replaced)?;
+            }
             txn.record(&table, record)?;
         }
         let how = if overwrite { PlainWrite::Overwrite } else { PlainWrite::Append };
@@ -207,12 +210,9 @@ impl Writing<Execution> {
     }
 }
 
-fn locate(engine: Engine, table: Table) -> Locate {
+fn locate(engine: Engine, catalog: CatalogView, table: Table) -> Locate {
     Box::new(move |name| {
-        let filter = PartitionFilter::Names(vec![name.to_owned()]);
-        let existing = table.is_partitioned().then(|| engine.metastore().partitions(table.id, &filter, None));
-        let partition = existing.transpose()?.and_then(|mut found| found.pop());
-        let partition = partition.unwrap_or_else(|| table.new_partition(name));
+        let partition = catalog.destination(&table, name)?.partition;
         Ok((engine.partition_dir(&table, &partition), partition.format))
     })
 }
@@ -244,10 +244,15 @@ fn fill(
     }
 }
 
-/// The rows that an overwrite of the partitions `names` replaces. It must still work on damaged files, which
-/// it may be meant to replace, so those count as empty.
-fn live_rows(cx: &Context<'_>, txn: &Transaction, table: &Table, names: Vec<String>) -> Result<u64> {
-    if names.is_empty() {
+/// For the history, the rows that replacing or dropping some partitions deletes. It must still work on damaged files,
+/// which it may be meant to replace, so those count as empty.
+pub(crate) fn live_rows(
+    cx: &Context<'_>,
+    txn: &Transaction,
+    table: &Table,
+    wanted: &PartitionFilter,
+) -> Result<u64> {
+    if !table.is_transactional() {
         return Ok(0);
     }
     let snapshot = Snapshot::from(txn.view(table)?);
@@ -261,7 +266,7 @@ fn live_rows(cx: &Context<'_>, txn: &Transaction, table: &Table, names: Vec<Stri
             finder.of_partition(&partition, &txn.engine().partition_dir(table, &partition), Some(&snapshot));
         pieces.and_then(|pieces| Reader::count(&quiet, &shape, pieces)).unwrap_or(0)
     };
-    let rows = txn.partitions(table, &PartitionFilter::Names(names))?.into_iter().map(count).sum();
+    let rows = txn.partitions(table, wanted)?.into_iter().map(count).sum();
     cx.control.check().map(|()| rows)
 }
 

@@ -16,7 +16,9 @@ pub use restore::{Outside, restore};
 use skep_acid::{Layout, State};
 use skep_core::storage::{Appender, LocalStorage, Storage, absolute, is_hidden, is_remote, real_path};
 use skep_core::{Settings, TableName};
-use skep_metastore::{Abort, AsOf, Catalog, PartitionFilter, SqlMetastore, Table, Transactions, TxnState};
+use skep_metastore::{
+    Abort, AsOf, Catalog, CatalogChanges, Dropped, DroppedFilter, SqlMetastore, Table, Transactions, TxnState,
+};
 
 use crate::{Access, Engine, Error, Operation, ReadView, Result, Transaction, Wait};
 
@@ -167,6 +169,12 @@ fn all_tables(catalog: &dyn Catalog) -> Result<Vec<Table>> {
     Ok(tables)
 }
 
+/// The dropped tables that have files, and can be brought back.
+fn kept_tables(store: &dyn Dropped) -> Result<Vec<Table>> {
+    let kept = store.dropped_tables(DroppedFilter::All)?.into_iter().filter(|dropped| !dropped.is_condemned);
+    Ok(kept.map(|dropped| dropped.table).filter(Table::is_transactional).collect())
+}
+
 impl Engine {
     /// Copies the warehouse, as of one instant, into the new or empty directory `to`.
     pub fn back_up(&self, to: &Path, settings: &Settings, wait: &Wait<'_>) -> Result<Copied> {
@@ -224,14 +232,17 @@ impl Engine {
         // Locked as a transactional table is, a plain one has its partitions covered too.
         let reading = |table| Access { transactional: Some(true), ..Access::table(table, Operation::Read) };
         txn.lock(&Vec::from_iter(tables.iter().map(reading)), wait)?;
-        let now = AsOf::Version(txn.snapshot().expect("a transaction that has locked has a snapshot"));
-        for table in tables.iter().filter(|table| table.is_transactional()) {
-            txn.view_as_of(table, now)?;
+        let kept = kept_tables(extension)?;
+        for table in tables.iter().chain(&kept).filter(|table| table.is_transactional()) {
+            txn.past(table, AsOf::Oldest)?;
         }
         extension.copy_to(to)?;
         let store = SqlMetastore::open_embedded(to, self.clock().clone())?;
-        let is_still = all_tables(&store)? == tables && store.intents()?.is_empty();
-        Ok(is_still.then_some((txn, store, tables)))
+        let is_still =
+            all_tables(&store)? == tables && kept_tables(&store)? == kept && store.intents()?.is_empty();
+        // One that lies outside the warehouse stays there, and must not fail every backup until it expires.
+        let kept = kept.into_iter().filter(|table| is_inside(&table.location));
+        Ok(is_still.then(|| (txn, store, tables.into_iter().chain(kept).collect())))
     }
 }
 
@@ -245,7 +256,7 @@ fn copy_table(
     if is_inside(&table.location) {
         copier.dir(&table.location)?;
     }
-    for partition in copy.metastore().partitions(table.id, &PartitionFilter::All, None)? {
+    for partition in copy.partitions_with_files(table)? {
         let location = table.location_of(&partition);
         match (is_inside(&location), table.is_transactional()) {
             (true, false) => copier.tree(&location)?,

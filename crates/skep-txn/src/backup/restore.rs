@@ -9,7 +9,9 @@ use std::sync::Arc;
 use skep_core::partition::escape;
 use skep_core::storage::{LocalStorage, Storage};
 use skep_core::{Settings, SystemClock};
-use skep_metastore::{CatalogChange, FileSteps, PartitionFilter, SqlMetastore, TxnKind, properties};
+use skep_metastore::{
+    CatalogChange, DroppedFilter, DroppedTable, Readers, SqlMetastore, Table, TxnKind, properties,
+};
 
 use super::{Copied, Copier, MANIFEST, Manifest, all_tables, is_inside, refusal};
 use crate::{Engine, Error, Result};
@@ -67,6 +69,12 @@ pub fn restore(from: &Path, to: &Path, outside: Outside) -> Result<Copied> {
     Ok(copied)
 }
 
+fn has_files_outside(engine: &Engine, table: &Table) -> Result<bool> {
+    let partitions = engine.partitions_with_files(table)?;
+    let locations = partitions.iter().filter_map(|partition| partition.location.as_ref());
+    Ok(!locations.chain([&table.location]).all(|location| is_inside(location)))
+}
+
 /// Changes the catalog in `root` so that it leads no write outside the warehouse, and notes that in `copied`.
 fn protect_outside(root: &Path, copied: &mut Copied) -> Result<()> {
     let clock = Arc::new(SystemClock);
@@ -75,12 +83,10 @@ fn protect_outside(root: &Path, copied: &mut Copied) -> Result<()> {
     let metastore = engine.metastore();
     let mut changes = Vec::new();
     for mut table in all_tables(metastore)? {
-        let partitions = metastore.partitions(table.id, &PartitionFilter::All, None)?;
-        let mut locations = partitions.iter().filter_map(|partition| partition.location.as_ref());
-        if !is_inside(&table.location) || locations.any(|location| !is_inside(location)) {
+        if has_files_outside(&engine, &table)? {
             table.properties.set(properties::READ_ONLY, "true");
             copied.read_only.push(table.name.clone());
-            changes.push(CatalogChange::AlterTable(table, None));
+            changes.push(CatalogChange::AlterTable(table));
         }
     }
     for mut database in metastore.databases()?.into_iter().filter(|database| !is_inside(&database.location)) {
@@ -88,10 +94,16 @@ fn protect_outside(root: &Path, copied: &mut Copied) -> Result<()> {
         copied.moved_databases.push(database.name.clone());
         changes.push(CatalogChange::AlterDatabase(database));
     }
-    if !changes.is_empty() {
-        let txn = engine.begin_maintenance(TxnKind::Service, &Settings::default())?;
-        metastore.apply(txn.id(), &changes, &FileSteps::default())?;
-        txn.commit()?;
+    let mut txn = engine.begin_maintenance(TxnKind::Service, &Settings::default())?;
+    let store = engine.extension("a restoration")?;
+    // Their files are the original's to remove.
+    for DroppedTable { table, .. } in store.dropped_tables(DroppedFilter::All)? {
+        if has_files_outside(&engine, &table)? {
+            store.condemn(txn.id, table.id, Readers::ShutOut)?;
+            store.forget_table(txn.id, table.id)?;
+        }
     }
+    changes.into_iter().for_each(|change| txn.defer(change));
+    txn.commit()?;
     Ok(())
 }

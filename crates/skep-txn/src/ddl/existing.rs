@@ -52,7 +52,7 @@ impl Transaction {
     /// not compacted automatically and `DROP` leaves its files.
     pub fn adopt_table(&mut self, table: Table, survey: &Survey, valid: &ValidWriteIds) -> Result<Table> {
         require_transactional(&table)?;
-        let mut table = self.prepare_table(table)?;
+        let mut table = self.name_table(table)?;
         for key in [properties::ADOPTED, properties::NO_AUTO_COMPACTION] {
             if table.properties.get(key).is_none() {
                 table.properties.set(key, "true");
@@ -73,14 +73,17 @@ impl Transaction {
         if !table.is_partitioned() {
             existing.files.push((String::new(), self.engine.existing_files(&table.location)?));
         }
-        self.store(CatalogChange::CreateTable(table, partitions, Some(existing)), &FileSteps::default())
+        let table = self.create_over(table, existing)?;
+        self.defer(CatalogChange::AddPartitions(table.id, partitions));
+        Ok(table)
     }
 
     pub(super) fn convert(&mut self, table: Table) -> Result<Table> {
         require_writable(&table)?;
+        self.require_single_statement("making a table transactional")?;
         let mut existing = ExistingWrites { highest: CONVERTED, ..ExistingWrites::default() };
         let mut steps = FileSteps { objects: vec![LockObject::table(&table.name)], ..FileSteps::default() };
-        for partition in self.engine.metastore().partitions(table.id, &PartitionFilter::All, None)? {
+        for partition in self.engine.metastore().partitions(table.id, &PartitionFilter::All)? {
             let location = table.location_of(&partition);
             if table.acid() == Acid::Full && partition.format.file != FileFormat::Orc {
                 return Err(self.cannot_convert(&table, &location, "is not stored as ORC"));
@@ -101,7 +104,9 @@ impl Transaction {
             self.engine.remove_hadoop_checksum(path)?;
         }
         self.locks.assumed.remove(&table.name);
-        self.store(CatalogChange::AlterTable(table, Some(existing)), &steps)
+        Ok(self
+            .apply(CatalogChange::ConvertTable(table, existing), &steps)?
+            .expect("altering a table returns it"))
     }
 
     fn cannot_convert(&self, table: &Table, location: &Path, reason: &'static str) -> Error {

@@ -1,22 +1,46 @@
-//! DDL, with its effects on files.
+//! DDL.
 //!
-//! Each call takes any lock that it needs and the transaction lacks, and is durable when it returns. Only
-//! [`reserve_table`](crate::Transaction::reserve_table) waits for the commit. All are refused inside `BEGIN`.
+//! Each call takes any lock that it needs and the transaction lacks. Its change is part of the transaction's commit,
+//! with two exceptions, which are made at once and so are refused inside `BEGIN`: one that moves or removes the files of
+//! a plain table, and any change to Hive's metastore.
 
+mod alter;
+mod create;
 mod databases;
+mod drop;
 mod existing;
 mod partitions;
-mod tables;
+mod placement;
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
+pub use create::NewRows;
+pub use drop::Retain;
 pub(crate) use existing::CONVERTED;
 pub use existing::Survey;
 use skep_core::partition;
 use skep_core::storage::{Entry, Url, is_hidden, is_remote};
-use skep_metastore::{LockObject, SqlMetastore, Table};
+use skep_metastore::{CatalogChange, FileSteps, LockObject, SqlMetastore, Table, TableId, TxnKind};
 
 use crate::{Access, Engine, Error, Result, Transaction, Wait};
+
+/// What a transaction's DDL leaves to be tidied when it ends.
+#[derive(Debug, Default)]
+pub(crate) struct Leftovers {
+    /// The tables that it has reserved, each with whether a rollback removes the files.
+    pub reserved: BTreeMap<TableId, bool>,
+    /// The directories that it has made for databases and partitions. A rollback removes the empty ones.
+    pub made: Vec<PathBuf>,
+    /// The tables that it has dropped, and that the cleaner removes when they expire.
+    pub kept: Vec<Table>,
+    /// Those that go as soon as it has committed.
+    pub doomed: Vec<Table>,
+    /// The directories of the databases that it has dropped.
+    pub emptied: Vec<PathBuf>,
+    /// Whether it was asked to leave no trace of those tables.
+    pub erases: bool,
+}
 
 /// A name becomes a path component, and part of `database.table`.
 fn require_name(name: &str) -> Result<()> {
@@ -99,5 +123,63 @@ impl Engine {
 impl Transaction {
     fn lock_for_ddl(&mut self, accesses: &[Access]) -> Result<()> {
         self.lock(accesses, &Wait::default())
+    }
+
+    /// Fails inside `BEGIN`, since no rollback would undo `what`.
+    pub fn require_single_statement(&self, what: &'static str) -> Result<()> {
+        if self.kind == TxnKind::Explicit { Err(Error::NotUndoable(what)) } else { Ok(()) }
+    }
+
+    /// Whether a rollback would remove `table` with its files. Nobody else can see it yet.
+    pub(crate) fn is_private(&self, table: TableId) -> bool {
+        self.leftovers.reserved.get(&table) == Some(&true)
+    }
+
+    /// Adds `change` to the commit.
+    pub(crate) fn defer(&mut self, change: CatalogChange) {
+        self.catalog.note(&change);
+        self.changes.push(change);
+    }
+
+    /// Makes a change that touches no file. Returns the table if the metastore has already stored one.
+    fn change(&mut self, change: CatalogChange) -> Result<Option<Table>> {
+        if self.engine.is_beside_hive() {
+            return self.apply(change, &FileSteps::default());
+        }
+        self.defer(change);
+        Ok(None)
+    }
+
+    /// Makes a change to the plain `table` with its file `steps`. An error calls those `what`.
+    pub(crate) fn change_files(
+        &mut self,
+        table: &Table,
+        change: CatalogChange,
+        mut steps: FileSteps,
+        what: &'static str,
+    ) -> Result<()> {
+        let is_private = self.is_private(table.id);
+        if steps.is_empty() && !self.engine.is_beside_hive() {
+            self.defer(change);
+        } else if is_private && !self.engine.is_beside_hive() {
+            self.engine.require_possible(&steps)?;
+            self.check_alive()?;
+            self.engine.take_steps(&mut steps, |_| self.check_alive())?;
+            self.defer(change);
+        } else {
+            self.require_single_statement(what)?;
+            self.apply(change, &steps)?;
+            self.has_applied = !is_private;
+        }
+        Ok(())
+    }
+
+    /// Makes the directory of a database or partition.
+    fn make_own_dir(&mut self, location: &Path) -> Result<()> {
+        let path = self.engine.path(location);
+        if self.engine.storage().status(&path)?.is_none() && !self.engine.is_beside_hive() {
+            self.leftovers.made.push(path);
+        }
+        self.engine.make_dir(location)
     }
 }

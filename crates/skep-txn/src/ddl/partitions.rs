@@ -2,13 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use skep_acid::DirName;
+use skep_acid::{DirName, Published, Staging, publish};
+use skep_core::WriteId;
 use skep_metastore::{
-    CatalogChange, Error as CatalogError, FileSteps, LockObject, Partition, PartitionFilter, Table, TableKind,
+    CatalogChange, Error as CatalogError, FileSteps, LockObject, Partition, PartitionFilter, Table,
+    TableKind, TableWrite,
 };
 
 use super::{require_partition_name, require_writable};
-use crate::{Access, Error, Operation, Result, Transaction};
+use crate::removal::Contents;
+use crate::{Access, Error, Operation, OutputKind, Result, Transaction, partition_write};
 
 /// The directories between a table's and the partition's, innermost first.
 fn parents_within(table: &Table, name: &str) -> impl Iterator<Item = PathBuf> {
@@ -27,11 +30,12 @@ impl Transaction {
         }
         let accesses: Vec<_> =
             names.iter().map(|name| Access::partition(table, name, Operation::Define)).collect();
-        self.lock_for_ddl(&accesses)?;
-        if self.table(&table.name)?.id != table.id {
-            return Err(CatalogError::TableChanged(table.name.clone()).into());
+        // Whoever replaces or restores a table lets its readers go on.
+        if !self.holds(&[Access::table(table, Operation::Replace)]) {
+            self.lock_for_ddl(&accesses)?;
         }
-        Ok(self.engine.metastore().partitions(table.id, &PartitionFilter::Names(names.to_vec()), None)?)
+        self.latest_definition(table)?;
+        self.catalog.latest().partitions(table, &PartitionFilter::Names(names.to_vec()))
     }
 
     fn lock_partition(&mut self, table: &Table, name: &str) -> Result<Partition> {
@@ -73,18 +77,32 @@ impl Transaction {
         }
         partitions.retain(|new| existing.binary_search_by(|old| old.name.cmp(&new.name)).is_err());
         for partition in &mut partitions {
+            let is_given = partition.location.is_some();
             partition.location = self.partition_location(table, partition)?;
-            if table.is_transactional() {
-                self.require_no_visible_rows(table, &table.location_of(partition))?;
+            match self.catalog.dropped_partition(table, &partition.name)? {
+                Some(dropped) if is_given && dropped.location != partition.location => {
+                    let location = self.engine.partition_dir(table, &dropped);
+                    return Err(Error::PartitionKeptElsewhere {
+                        table: table.name.clone(),
+                        partition: dropped.name,
+                        location,
+                    });
+                }
+                // Its empty base hides all that is there.
+                Some(dropped) => partition.location = dropped.location,
+                None if table.is_transactional() => {
+                    self.require_no_visible_rows(table, &table.location_of(partition))?
+                }
+                None => {}
             }
         }
         for location in partitions.iter().map(|partition| table.location_of(partition)) {
             if table.is_read_only() && self.engine.storage().status(&self.engine.path(&location))?.is_none() {
                 require_writable(table)?;
             }
-            self.engine.make_dir(&location)?;
+            self.make_own_dir(&location)?;
         }
-        self.apply(&[CatalogChange::AddPartitions(table.id, partitions)], &FileSteps::default()).map(drop)
+        self.change(CatalogChange::AddPartitions(table.id, partitions)).map(drop)
     }
 
     /// What an aborted write left in a directory is harmless. Anything else would show up as rows.
@@ -110,7 +128,7 @@ impl Transaction {
             partition.location = self.partition_location(table, &partition)?;
         }
         let change = CatalogChange::AlterPartition(table.id, partition.name.clone(), partition);
-        self.apply(&[change], &FileSteps::default()).map(drop)
+        self.change(change).map(drop)
     }
 
     /// `TOUCH PARTITION`: sets its time of modification.
@@ -119,8 +137,13 @@ impl Transaction {
         self.alter_partition(table, partition)
     }
 
-    /// Renames a partition. In a managed table, one at its default location moves to the new default one.
+    /// Renames a partition of a plain table. In a managed table, one at its default location moves to the new default
+    /// one.
     pub fn rename_partition(&mut self, table: &Table, from: &str, to: &str) -> Result<()> {
+        self.engine.extension("renaming a partition")?;
+        if table.is_transactional() {
+            return Err(Error::NotPlain(table.name.clone()));
+        }
         let both = self.lock_partitions(table, &[from.to_owned(), to.to_owned()])?;
         if both.iter().any(|partition| partition.name == to) {
             return Err(CatalogError::PartitionExists {
@@ -130,42 +153,94 @@ impl Transaction {
             .into());
         }
         let old = self.lock_partition(table, from)?;
-        let (mut new, mut steps) = (Partition { name: to.to_owned(), ..old.clone() }, FileSteps::default());
+        let mut new = Partition { name: to.to_owned(), ..old.clone() };
+        let mut steps = FileSteps::default();
         if table.kind == TableKind::Managed && old.location.is_none() {
             require_writable(table)?;
-            self.engine.vacate(&table.location_of(&new))?;
+            let (source, target) = (table.location_of(&old), table.location_of(&new));
+            self.engine.vacate(&target)?;
             steps.objects = [from, to].map(|name| LockObject::partition(&table.name, name)).into();
-            steps.moves.push((table.location_of(&old), table.location_of(&new)));
-            steps.prunings.extend(parents_within(table, from));
+            // Entry by entry, since a new partition would have a directory of the same name.
+            let entries = self.engine.entries(&source)?;
+            steps.moves =
+                entries.iter().map(|entry| (source.join(&entry.name), target.join(&entry.name))).collect();
+            steps.prunings = [source.clone()].into_iter().chain(parents_within(table, from)).collect();
+            steps.vacated.push(source);
+            self.make_own_dir(&target)?;
         } else {
             new.location = Some(table.location_of(&old));
         }
-        self.apply(&[CatalogChange::AlterPartition(table.id, old.name, new)], &steps).map(drop)
+        let change = CatalogChange::AlterPartition(table.id, old.name, new);
+        self.change_files(table, change, steps, "moving a plain table's partition")
     }
 
-    /// Drops the named partitions, which must all exist. Their files go if the table
-    /// [owns them](Table::owns_files). An adopted table's move to a hidden `_dropped.<txn>` in its
-    /// directory, where a new partition of the same name cannot see them.
-    pub fn drop_partitions(&mut self, table: &Table, names: &[String]) -> Result<()> {
-        let mut steps = FileSteps::default();
-        for partition in self.lock_partitions(table, names)? {
-            let location = table.location_of(&partition);
-            steps.objects.push(LockObject::partition(&table.name, &partition.name));
-            if table.owns_files() {
-                self.engine.require_removable(&location)?;
-                steps.removals.push(location);
-                steps.prunings.extend(parents_within(table, &partition.name));
-            } else if table.is_transactional() && location.starts_with(&table.location) {
-                require_writable(table)?;
-                steps.moves.push((
-                    location,
-                    table.location.join(format!("_dropped.{}", self.id)).join(&partition.name),
-                ));
+    /// Drops the named partitions, which must all exist. Their files go if the table [owns them](Table::owns_files):
+    /// a plain table's at once, and a transactional table's when its history of them expires. `write` is what that
+    /// history is to say of the drop.
+    pub fn drop_partitions(&mut self, table: &Table, names: &[String], write: TableWrite) -> Result<()> {
+        let partitions = self.lock_partitions(table, names)?;
+        let exists =
+            |name: &&String| partitions.binary_search_by(|partition| partition.name.cmp(name)).is_ok();
+        if let Some(missing) = names.iter().find(|name| !exists(name)) {
+            return Err(CatalogError::NoSuchPartition {
+                table: table.name.clone(),
+                partition: missing.clone(),
             }
+            .into());
         }
-        let mut names = names.to_vec();
-        names.sort_unstable();
-        names.dedup();
-        self.apply(&[CatalogChange::DropPartitions(table.id, names)], &steps).map(drop)
+        for partition in partitions.iter().filter(|_| table.owns_files()) {
+            self.engine.require_removable(&table.location_of(partition))?;
+            self.engine.storage().permit(&self.engine.partition_dir(table, partition))?;
+        }
+        let names = partitions.iter().map(|partition| partition.name.clone()).collect();
+        let mut spared_below = None;
+        let mut steps = FileSteps::default();
+        if self.engine.is_beside_hive() {
+            // Its metastore removes the files.
+        } else if table.is_transactional() {
+            let write_id = self.write_empty_bases(table, &partitions, write)?;
+            spared_below = Some(write_id).filter(|_| !table.owns_files());
+        } else if table.owns_files() {
+            steps = self.steps_to_remove(table, &partitions)?;
+        }
+        let change = CatalogChange::DropPartitions { table: table.id, names, spared_below };
+        self.change_files(table, change, steps, "removing a plain table's partition")
+    }
+
+    /// Hides the rows of `partitions` as `TRUNCATE` would, and gives the write id that does so.
+    fn write_empty_bases(
+        &mut self,
+        table: &Table,
+        partitions: &[Partition],
+        mut write: TableWrite,
+    ) -> Result<WriteId> {
+        require_writable(table)?;
+        let write_id = self.new_output(table, OutputKind::Base)?.write_id;
+        let mut bases = Vec::new();
+        for partition in partitions {
+            let dir = self.engine.partition_dir(table, partition);
+            bases
+                .push_mut(Staging::create(self.engine.storage().clone(), &dir, DirName::base(write_id))?)
+                .mark_base()?;
+        }
+        for (partition, base) in partitions.iter().zip(publish(bases)?) {
+            let published = Published { directories: vec![base], ..Published::default() };
+            write.partitions.insert(partition.name.clone(), partition_write(published));
+        }
+        self.record(table, write)?;
+        Ok(write_id)
+    }
+
+    fn steps_to_remove(&self, table: &Table, partitions: &[Partition]) -> Result<FileSteps> {
+        let mut steps = FileSteps::default();
+        let mut contents = Contents::default();
+        for partition in partitions {
+            let location = table.location_of(partition);
+            steps.objects.push(LockObject::partition(&table.name, &partition.name));
+            self.engine.list_contents(&location, &mut contents)?;
+            contents.dirs.extend(parents_within(table, &partition.name));
+            steps.vacated.push(location);
+        }
+        Ok(FileSteps { removals: contents.entries, prunings: contents.dirs, ..steps })
     }
 }

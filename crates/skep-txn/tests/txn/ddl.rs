@@ -33,7 +33,7 @@ fn recreated_table_starts_afresh() {
         let table = f.create(acid("t", &[]));
         f.run(|txn| write(txn, &table, "", Insert)).unwrap();
         assert_eq!(f.ls("t"), ["delta_1_1_0"]);
-        f.run(|txn| txn.drop_table(&table)).unwrap();
+        f.run(|txn| txn.drop_table(&table, Retain::Nothing)).unwrap();
         assert_eq!(f.ls(""), [""; 0]);
     }
 }
@@ -45,35 +45,55 @@ fn write_ids_do_not_restart_while_a_paused_writer_could_wake() {
     let theirs = write(&mut paused, &old, "", Insert).unwrap();
     f.engine.abort_transactions(&[paused.id()]).unwrap();
     for _ in 0..2 {
-        f.run(|txn| txn.drop_table(&f.lookup("t").unwrap())).unwrap();
-        let new = f.create(acid("t", &[]));
+        f.run(|txn| txn.drop_table(&f.lookup("t").unwrap(), Retain::Nothing)).unwrap();
+        let new = f.create(Table { location: f.engine.root().join("t"), ..acid("t", &[]) });
         assert!(f.begin().view(&new).unwrap().write_ids.is_aborted(theirs.write_id));
     }
     f.run(|txn| write(txn, &f.lookup("t").unwrap(), "", Insert)).unwrap();
     paused.rollback().unwrap();
     assert_eq!(f.ls("t"), ["delta_2_2_0"]);
 
-    f.run(|txn| txn.drop_table(&f.lookup("t").unwrap())).unwrap();
+    f.run(|txn| txn.drop_table(&f.lookup("t").unwrap(), Retain::Nothing)).unwrap();
     let new = f.create(acid("t", &[]));
     assert_eq!(f.run(|txn| write(txn, &new, "", Insert)).unwrap().write_id, WriteId(1));
 }
 
 #[test]
-fn rename_moves_the_directory_but_not_into_a_paused_writers_reach() {
+fn transactional_table_keeps_its_directory_and_its_successor_gets_another() {
     let f = fixture();
-    let (table, other, mut paused) = (f.create(acid("t", &[])), f.create(acid("v", &[])), f.begin());
+    let table = f.create(acid("t", &[]));
     f.run(|txn| write(txn, &table, "", Insert)).unwrap();
+    f.run(|txn| txn.rename_table(&table, &name("u"))).unwrap();
+    let second = f.create(acid("t", &[]));
+    assert_eq!(f.ls(""), ["t".to_owned(), format!("t.v{:07}", second.id.0)]);
+    let taken = f.run(|txn| txn.rename_table(&second, &name("u")));
+    assert!(matches!(taken, Err(Error::Metastore(StoreError::TableExists(_)))));
+
+    f.run(|txn| txn.drop_table(&f.lookup("u").unwrap(), Retain::History)).unwrap();
+    assert_eq!(f.ls("t"), ["delta_1_1_0"]);
+    let inside = Table { location: f.engine.root().join("t"), kind: TableKind::External, ..plain("e", &[]) };
+    assert!(matches!(
+        f.run(|txn| txn.create_table(inside, NewRows::None)),
+        Err(Error::LocationOfDropped { .. })
+    ));
+    f.run(|txn| txn.undrop_table(&name("u"), &name("v"))).unwrap();
+    assert_eq!(f.lookup("v").unwrap().id, table.id);
+}
+
+#[test]
+fn plain_table_moves_with_its_name_but_not_into_a_paused_writers_reach() {
+    let f = fixture();
+    let table = f.create(plain("t", &[]));
+    let (other, mut paused) = (f.create(acid("v", &[])), f.begin());
+    f.run(|txn| write_plain(txn, &table, "", PlainWrite::Append, &["a"])).unwrap();
     let table = f.run(|txn| txn.rename_table(&table, &name("u"))).unwrap();
     assert_eq!((f.ls(""), f.ls("u").len()), (vec!["u".to_owned(), "v".to_owned()], 1));
-    let taken = f.run(|txn| txn.rename_table(&table, &other.name));
-    assert!(matches!(taken, Err(Error::Metastore(StoreError::TableExists(_)))));
 
     write(&mut paused, &other, "", Insert).unwrap();
     f.engine.abort_transactions(&[paused.id()]).unwrap();
-    f.run(|txn| txn.drop_table(&other)).unwrap();
-    let table = f.run(|txn| txn.rename_table(&table, &other.name)).unwrap();
-    paused.rollback().unwrap();
-    assert_eq!(f.ls(table.location.to_str().unwrap()), ["delta_1_1_0"]);
+    f.run(|txn| txn.drop_table(&other, Retain::Nothing)).unwrap();
+    f.run(|txn| txn.rename_table(&table, &other.name)).unwrap();
+    assert_eq!(f.lookup("v").unwrap().location, Path::new("u"));
 }
 
 #[test]
@@ -83,7 +103,7 @@ fn ctas_appears_with_its_commit_or_leaves_nothing() {
         [(acid("t", &["p"]), false), (plain("t", &["p"]), false), (acid("t", &["p"]), true)]
     {
         let mut txn = f.statement();
-        let table = txn.reserve_table(table).unwrap();
+        let table = txn.create_table(table, NewRows::Follow).unwrap();
         if table.is_transactional() {
             write(&mut txn, &table, "p=1", Insert).unwrap();
         } else {
@@ -91,7 +111,7 @@ fn ctas_appears_with_its_commit_or_leaves_nothing() {
         }
         assert_eq!(f.lookup("t"), None);
         if commits { txn.commit().map(drop) } else { txn.rollback() }.unwrap();
-        f.engine.housekeep(&Settings::default()).unwrap();
+        f.engine.metastore().reap().unwrap();
         assert_eq!((f.lookup("t").is_some(), f.ls("").len()), (commits, usize::from(commits)));
     }
     assert_eq!(f.ls("t/p=1"), ["delta_1_1_0"]);
@@ -117,14 +137,15 @@ fn unusable_definitions_are_refused_and_leave_nothing() {
         (Table { name: TableName::new("nope", "t"), ..plain("t", &[]) }, "does not exist"),
     ];
     for (table, expected) in refusals {
-        let error = f.run(|txn| txn.create_table(table)).unwrap_err().to_string();
+        let error = f.run(|txn| txn.create_table(table, NewRows::None)).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
     assert_eq!(f.ls(""), ["old"]);
 
     let first = f.create(plain("t", &[]));
-    let inside =
-        f.run(|txn| txn.create_table(Table { location: f.engine.table_dir(&first), ..plain("u", &[]) }));
+    let inside = f.run(|txn| {
+        txn.create_table(Table { location: f.engine.table_dir(&first), ..plain("u", &[]) }, NewRows::None)
+    });
     assert!(matches!(inside, Err(Error::Metastore(StoreError::LocationInUse { .. }))));
 }
 
@@ -140,16 +161,19 @@ fn dropping_a_database_needs_cascade_and_spares_external_files() {
     assert_eq!(f.create(external).location, Path::new("ext"));
     assert_eq!(f.ls("db.db"), ["t"]);
     assert!(matches!(
-        f.run(|txn| txn.drop_database("db", false)),
+        f.run(|txn| txn.drop_database("db", None)),
         Err(Error::Metastore(StoreError::DatabaseNotEmpty(_)))
     ));
-    assert!(matches!(f.run(|txn| txn.drop_database("default", true)), Err(Error::DropDefaultDatabase)));
-    f.run(|txn| txn.drop_database("db", true)).unwrap();
+    assert!(matches!(
+        f.run(|txn| txn.drop_database("default", Some(Retain::History))),
+        Err(Error::DropDefaultDatabase)
+    ));
+    f.run(|txn| txn.drop_database("db", Some(Retain::Nothing))).unwrap();
     assert_eq!([f.ls(""), f.ls("ext")].concat(), ["ext", "data"]);
 }
 
 #[test]
-fn partitions_are_added_touched_renamed_and_dropped_with_their_directories() {
+fn dropped_partition_is_hidden_by_an_empty_base_and_can_be_made_again() {
     let f = fixture();
     let table = f.create(acid("t", &["p", "q"]));
     let add = |name: &str, lenient| {
@@ -167,13 +191,17 @@ fn partitions_are_added_touched_renamed_and_dropped_with_their_directories() {
         f.statement().partitions(&table, &PartitionFilter::All).unwrap()[0].modified,
         f.engine.clock().now()
     );
-    f.run(|txn| txn.rename_partition(&table, "p=1/q=1", "p=2/q=1")).unwrap();
-    assert_eq!(f.ls("t/p=2/q=1"), ["delta_1_1_0"]);
-    assert!(f.run(|txn| txn.drop_partitions(&table, &["p=1/q=1".into()])).is_err());
-    f.run(|txn| txn.drop_partitions(&table, &["p=2/q=1".into()])).unwrap();
-    assert_eq!(f.ls("t"), ["p=9"]);
-    let gone = f.begin().view_as_of(&table, AsOf::Version(table.version));
-    assert!(matches!(gone, Err(Error::Metastore(StoreError::HistoryGone { .. }))));
+    let drop_partition =
+        |name: &str| f.run(|txn| txn.drop_partitions(&table, &[name.into()], Default::default()));
+    assert!(matches!(drop_partition("p=2/q=1"), Err(Error::Metastore(StoreError::NoSuchPartition { .. }))));
+    drop_partition("p=1/q=1").unwrap();
+    assert_eq!(f.ls("t/p=1/q=1"), ["base_0000002", "delta_1_1_0"]);
+    assert_eq!(f.statement().partitions(&table, &PartitionFilter::All).unwrap(), []);
+    let elsewhere =
+        Partition { location: Some(f.engine.root().join("other")), ..table.new_partition("p=1/q=1") };
+    let moved = f.run(|txn| txn.add_partitions(&table, vec![elsewhere], false));
+    assert!(matches!(moved, Err(Error::PartitionKeptElsewhere { .. })));
+    add("p=1/q=1", false).unwrap();
 }
 
 #[test]
@@ -182,7 +210,8 @@ fn new_format_applies_to_new_partitions_while_old_ones_are_being_read() {
     let (table, mut reader) = (f.create(plain("t", &["p"])), f.statement());
     f.run(|txn| write_plain(txn, &table, "p=1", PlainWrite::Append, &["a"])).unwrap();
     lock(&mut reader, Access::partition(&table, "p=1", Operation::Read)).unwrap();
-    let table = f.run(|txn| txn.alter_table(Table { format: FileFormat::Text.into(), ..table })).unwrap();
+    f.run(|txn| txn.alter_table(Table { format: FileFormat::Text.into(), ..table })).unwrap();
+    let table = f.lookup("t").unwrap();
     f.run(|txn| write_plain(txn, &table, "p=2", PlainWrite::Append, &["a"])).unwrap();
     let partitions = reader.partitions(&table, &PartitionFilter::All).unwrap();
     assert_eq!(Vec::from_iter(partitions.iter().map(|p| p.format.file)), [FileFormat::Orc, FileFormat::Text]);
@@ -217,7 +246,8 @@ fn adopted_table_continues_hives_ids_and_keeps_its_files() {
     };
     let (table, valid) =
         (Table { location: f.engine.root().join("hive"), ..acid("t", &["p"]) }, "t:9:8:8:6".parse().unwrap());
-    let table = f.run(|txn| txn.adopt_table(table, &survey, &valid)).unwrap();
+    f.run(|txn| txn.adopt_table(table, &survey, &valid)).unwrap();
+    let table = f.lookup("t").unwrap();
     assert!(table.properties.is_true("NO_AUTO_COMPACTION"));
 
     let txn = f.begin();
@@ -225,7 +255,7 @@ fn adopted_table_continues_hives_ids_and_keeps_its_files() {
     assert!(txn.id() > TxnId(700) && view.compactions.contains(TxnId(700)));
     assert_eq!(view.write_ids.to_hive("t"), format!("t:12:{}::6,8,10,11,12", i64::MAX));
     assert_eq!(f.run(|txn| write(txn, &table, "p=1", Insert)).unwrap().write_id, WriteId(13));
-    f.run(|txn| txn.drop_table(&table)).unwrap();
+    f.run(|txn| txn.drop_table(&table, Retain::Nothing)).unwrap();
     assert_eq!(f.ls("hive/p=1"), ["base_5_v700", "delta_13_13_0"]);
 }
 
@@ -233,8 +263,9 @@ fn adopted_table_continues_hives_ids_and_keeps_its_files() {
 fn moved_warehouse_still_works() {
     let dir = TempDir::new().unwrap();
     let engine = Engine::open(&dir.path().join("a"), None).unwrap();
-    let name =
-        engine.session("ada").begin(&Settings::default()).unwrap().create_table(acid("t", &[])).unwrap().name;
+    let mut txn = engine.session("ada").begin(&Settings::default()).unwrap();
+    let name = txn.create_table(acid("t", &[]), NewRows::None).unwrap().name;
+    txn.commit().unwrap();
     drop(engine);
     std::fs::rename(dir.path().join("a"), dir.path().join("b")).unwrap();
     let engine = Engine::open(&dir.path().join("b"), None).unwrap();

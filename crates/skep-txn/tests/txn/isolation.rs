@@ -115,9 +115,9 @@ fn late_owner_gets_no_such_transaction_and_its_rows_never_appear() {
     f.clock.advance(Duration::from_secs(299));
     f.engine.heartbeat().unwrap();
     f.clock.advance(Duration::from_secs(299));
-    assert_eq!(f.engine.housekeep(&Settings::default()).unwrap(), []);
+    assert_eq!(f.engine.metastore().reap().unwrap(), []);
     f.clock.advance(Duration::from_secs(2));
-    assert_eq!(f.engine.housekeep(&Settings::default()).unwrap(), [id]);
+    assert_eq!(f.engine.metastore().reap().unwrap(), [id]);
     assert_eq!(f.engine.show_transactions().unwrap()[0].state.to_string(), "ABORTED");
     assert!(txn.check_alive().unwrap_err().is_aborted());
     assert!(txn.commit().unwrap_err().to_string().starts_with(&format!("No such transaction txnid:{id}")));
@@ -129,11 +129,13 @@ fn late_owner_gets_no_such_transaction_and_its_rows_never_appear() {
 fn heartbeat_thread_keeps_a_busy_transaction_alive() {
     let f = fixture();
     let txn = f.engine.session("ada").begin(&settings(&[("hive.txn.timeout", "20ms")])).unwrap();
+    let has_beaten = || {
+        std::thread::sleep(Duration::from_millis(1));
+        f.engine.show_transactions().unwrap()[0].last_heartbeat == f.engine.clock().now()
+    };
     for _ in 0..3 {
         f.clock.advance(Duration::from_millis(15));
-        while f.engine.show_transactions().unwrap()[0].last_heartbeat != f.engine.clock().now() {
-            std::thread::yield_now();
-        }
+        assert!((0..60_000).any(|_| has_beaten()), "no heartbeat came");
     }
     txn.commit().unwrap();
 }
@@ -165,31 +167,79 @@ fn abort_transactions_frees_locks_and_names_an_unknown_id() {
     assert!(txn.commit().unwrap_err().is_aborted());
 }
 
+type Ddl = fn(&mut Transaction, &Table) -> Result<()>;
+
+const DEFINITION_CHANGES: [Ddl; 4] = [
+    |txn, table| txn.alter_table(Table { owner: "bob".into(), ..table.clone() }).map(drop),
+    |txn, table| txn.rename_table(table, &TableName::new("default", "u")).map(drop),
+    |txn, table| txn.drop_table(table, Retain::History),
+    |txn, table| txn.replace_table(table, acid("t", &["p"]), NewRows::None).map(drop),
+];
+
 #[test]
-fn table_changed_since_the_snapshot_cannot_be_used() {
-    let changes: [fn(&mut Transaction, &Table) -> Result<()>; 4] = [
-        |txn, table| txn.alter_table(table.clone()).map(drop),
-        |txn, table| txn.drop_partitions(table, &["p=1".into()]),
-        |txn, table| txn.rename_table(table, &TableName::new("default", "u")).map(drop),
-        |txn, table| txn.drop_table(table).and_then(|()| txn.create_table(acid("t", &["p"]))).map(drop),
-    ];
-    for change in changes {
+fn snapshot_keeps_its_definitions_and_cannot_write_to_one_that_has_changed() {
+    let drop_partition: Ddl = |txn, table| txn.drop_partitions(table, &["p=1".into()], Default::default());
+    for change in DEFINITION_CHANGES.into_iter().chain([drop_partition]) {
         let f = fixture();
-        let table = f.create(acid("t", &["p"]));
-        f.run(|txn| write(txn, &table, "p=1", Insert)).unwrap();
+        let name = f.create(acid("t", &["p"])).name;
+        let table = f.lookup("t").unwrap();
+        let output = f.run(|txn| write(txn, &table, "p=1", Insert)).unwrap();
         let mut old = f.begin();
         f.run(|txn| change(txn, &table)).unwrap();
-        assert!(old.table(&table.name).is_err());
-        assert!(old.partitions(&table, &PartitionFilter::All).is_err());
-        assert!(old.new_output(&table, OutputKind::Delta).is_err());
+        assert_eq!(old.table(&name).unwrap(), table);
+        assert_eq!(old.catalog().tables("default").unwrap(), std::slice::from_ref(&table));
+        assert_eq!(old.partitions(&table, &PartitionFilter::All).unwrap().len(), 1);
+        assert!(sees(&old, &table, output));
+        let written = write(&mut old, &table, "p=1", Insert).and_then(|_| old.commit());
+        assert!(written.unwrap_err().is_retryable());
     }
 }
 
 #[test]
-fn begin_refuses_ddl_and_plain_writes_and_dummy_refuses_transactions() {
+fn change_of_definition_loses_to_a_write_that_it_has_not_seen() {
+    for change in DEFINITION_CHANGES {
+        let f = fixture();
+        let table = f.create(acid("t", &["p"]));
+        let mut old = f.begin();
+        f.run(|txn| write(txn, &table, "p=1", Insert)).unwrap();
+        change(&mut old, &table).unwrap();
+        assert!(old.commit().unwrap_err().is_write_conflict());
+        assert_eq!((f.lookup("t"), f.ls("")), (Some(table), vec!["t".to_owned()]));
+    }
+}
+
+#[test]
+fn statistics_and_comments_conflict_with_nothing() {
+    let f = fixture();
+    let table = f.create(acid("t", &[]));
+    let (mut writer, mut analyst) = (f.begin(), f.begin());
+    let mut commented = table.clone();
+    commented.properties.set("comment", "new");
+    f.run(|txn| txn.alter_table(commented)).unwrap();
+    write(&mut writer, &table, "", Insert).unwrap();
+    let properties = [("numRows".to_owned(), Some("1".to_owned()))].into();
+    analyst.annotate(&table, Annotation { properties, ..Annotation::default() }).unwrap();
+    writer.commit().unwrap();
+    analyst.commit().unwrap();
+    let stored = f.lookup("t").unwrap();
+    assert_eq!(
+        (stored.properties.get("comment"), stored.properties.get("numRows")),
+        (Some("new"), Some("1"))
+    );
+}
+
+#[test]
+fn of_two_that_claim_one_name_the_second_fails() {
+    let f = fixture();
+    let mut old = f.begin();
+    f.create(acid("t", &[]));
+    assert!(old.create_table(acid("t", &[]), NewRows::None).unwrap_err().is_retryable());
+}
+
+#[test]
+fn begin_refuses_plain_writes_and_dummy_refuses_transactions() {
     let f = fixture();
     let (table, transactional) = (f.create(plain("p", &[])), f.create(acid("t", &[])));
-    assert!(matches!(f.begin().create_table(plain("x", &[])), Err(Error::DdlInTransaction)));
     let written = write_plain(&mut f.begin(), &table, "", PlainWrite::Append, &["a"]);
     assert!(matches!(written, Err(Error::PlainWriteInTransaction(_))));
 
@@ -197,6 +247,9 @@ fn begin_refuses_ddl_and_plain_writes_and_dummy_refuses_transactions() {
     assert!(matches!(session.begin_explicit(&dummy), Err(Error::BeginUnderDummy)));
     let mut txn = session.begin(&dummy).unwrap();
     assert!(matches!(txn.table(&transactional.name), Err(Error::TransactionalUnderDummy(_))));
-    assert!(matches!(txn.create_table(acid("u", &[])), Err(Error::TransactionalUnderDummy(_))));
+    assert!(matches!(
+        txn.create_table(acid("u", &[]), NewRows::None),
+        Err(Error::TransactionalUnderDummy(_))
+    ));
     assert_eq!(f.engine.show_transactions().unwrap(), []);
 }

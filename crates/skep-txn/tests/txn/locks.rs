@@ -179,7 +179,7 @@ fn wait_can_be_cancelled() {
     let (table, mut holder, cancel) = (f.create(acid("t", &[])), f.statement(), AtomicBool::new(false));
     lock(&mut holder, Access::table(&table, ExclusiveWrite)).unwrap();
     let on_wait = |_: &Blocker| cancel.store(true, Ordering::SeqCst);
-    let wait = Wait { statement: "", cancel: Some(&cancel), on_wait: Some(&on_wait) };
+    let wait = Wait { statement: "", cancel: Some(&cancel), on_wait: Some(&on_wait), budget: None };
     let mut waiter = f.engine.session("bob").begin(&Settings::default()).unwrap();
     assert!(matches!(waiter.lock(&[Access::table(&table, Write)], &wait), Err(Error::Cancelled)));
 }

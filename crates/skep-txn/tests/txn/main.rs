@@ -76,7 +76,8 @@ impl Fixture {
     }
 
     fn create(&self, table: Table) -> Table {
-        self.run(|txn| txn.create_table(table)).unwrap()
+        let id = self.run(|txn| txn.create_table(table, NewRows::None)).unwrap().id;
+        self.engine.metastore().table_by_id(id).unwrap().unwrap()
     }
 
     fn lookup(&self, name: &str) -> Option<Table> {

@@ -1,0 +1,67 @@
+//! `DROP TABLE`, `DROP VIEW` and `UNDROP TABLE`.
+
+use skep_hiveql::ast::ObjectName;
+use skep_txn::{Access, Operation, Retain};
+
+use super::alter::require_kind;
+use crate::context::Context;
+use crate::task::Task;
+use crate::{Error, ErrorKind, Result};
+
+/// The parts of a `DROP`.
+pub(crate) struct Dropping<'a> {
+    pub name: &'a ObjectName,
+    pub is_view: bool,
+    pub if_exists: bool,
+    pub purge: bool,
+}
+
+/// What comes of dropping something that is `absent`. Hive's scripts rely on its default, which lets it pass.
+pub(super) fn dropping_nothing(cx: &Context<'_>, absent: Error, if_exists: bool) -> Result<()> {
+    match cx.settings.get("hive.exec.drop.ignorenonexistent") {
+        _ if if_exists => {}
+        Some(value) if value.eq_ignore_ascii_case("false") => return Err(absent),
+        _ => cx.control.warn(format!("nothing was dropped: {absent}")),
+    }
+    Ok(())
+}
+
+pub(crate) fn drop_table<'a>(cx: &'a Context<'a>, statement: Dropping<'_>) -> Result<Task<'a>> {
+    let Dropping { name, is_view, if_exists, purge } = statement;
+    let name = cx.name(name);
+    let table = match cx.table(&name) {
+        Err(absent) if absent.kind() == ErrorKind::NotFound => {
+            let access = purge.then(|| Access::name(&name, Operation::Define));
+            let task = Task::silent(move |transactions| {
+                let was_kept = purge && transactions.lasting()?.purge_dropped(&name)?;
+                if was_kept { Ok(()) } else { dropping_nothing(cx, absent, if_exists) }
+            });
+            return Ok(task.locking(access));
+        }
+        found => found?,
+    };
+    match require_kind(&table, is_view, "drop") {
+        // As in Hive, a view is no table that exists. dbt drops each kind in turn.
+        Err(other_kind) if if_exists => {
+            cx.control.warn(other_kind.to_string());
+            return Ok(Task::silent(|_| Ok(())));
+        }
+        outcome => outcome?,
+    }
+    let retain = if purge || cx.is_temporary(&name)? { Retain::Nothing } else { Retain::History };
+    let dropped = table.clone();
+    let task = Task::silent(move |transactions| Ok(transactions.of(&name)?.drop_table(&dropped, retain)?));
+    Ok(task.locking([Access::table(&table, Operation::Define)]).assuming(&table))
+}
+
+pub(crate) fn undrop<'a>(
+    cx: &'a Context<'a>,
+    name: &ObjectName,
+    to: Option<&ObjectName>,
+) -> Result<Task<'a>> {
+    let to = cx.name(to.unwrap_or(name));
+    let name = cx.name(name);
+    let access = Access::name(&to, Operation::Define);
+    let task = Task::silent(move |transactions| Ok(transactions.lasting()?.undrop_table(&name, &to)?));
+    Ok(task.locking([access]))
+}
