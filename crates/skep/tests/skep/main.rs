@@ -2,7 +2,10 @@
 
 mod adoption;
 mod api;
+#[path = "../../../skep-metastore/tests/metastore/backend.rs"]
+mod backend;
 mod catalog;
+mod commits;
 mod damage;
 mod examples;
 mod files;
@@ -14,10 +17,15 @@ mod model;
 mod parsing;
 mod partitions;
 mod records;
+mod rig;
 mod script;
 mod settings;
+#[path = "../../../skep-compactor/tests/compactor/store.rs"]
+mod store;
 mod streaming;
+mod sweep;
 mod timestamps;
+mod versions;
 
 use std::path::{Path, PathBuf};
 
