@@ -26,6 +26,7 @@ SELECT id, name, salary, ROW__ID FROM emp ORDER BY id;
 dfs -ls tour.db/emp;
 
 -- A major compaction rewrites the deltas as one base. The rows and their ids stay the same.
+-- The rows that were changed or deleted go to the _history_ directories, for a day.
 ALTER TABLE emp COMPACT 'major' AND WAIT;
 dfs -ls tour.db/emp;
 SELECT id, name, salary, ROW__ID FROM emp ORDER BY id;
