@@ -115,7 +115,7 @@ fn alike(members: &Bound<'_, PyAny>, depth: usize) -> PyResult<(Vec<Value<'stati
     let members =
         members.try_iter()?.map(|member| typed(&member?, depth + 1)).collect::<PyResult<Vec<_>>>()?;
     let widen = |known: HiveType, (_, ty): &Typed| {
-        let common = skep_plan::common_type(&known, ty).filter(|common| {
+        let common = skep_functions::operators::coerce::common_type(&known, ty).filter(|common| {
             !common.is_text() || [&known, ty].iter().all(|ty| ty.is_text() || **ty == HiveType::Void)
         });
         common.ok_or_else(|| Failure::data(format_args!("a list or dict cannot hold both {known} and {ty}")))

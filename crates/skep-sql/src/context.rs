@@ -8,9 +8,9 @@ use std::sync::OnceLock;
 
 use skep_core::TableName;
 use skep_core::storage::StorageError;
+use skep_functions::suggestion;
 use skep_hiveql::ast::ObjectName;
 use skep_metastore::{Blocker, Database, Table};
-use skep_plan::suggestion;
 use skep_txn::{CatalogView, Engine, Wait};
 use tempfile::TempDir;
 

@@ -8,9 +8,9 @@ use skep_core::settings::SettingsError;
 use skep_core::storage::StorageError;
 use skep_core::{HiveType, TableName};
 use skep_formats::FormatError;
+use skep_functions::PlanError;
 use skep_hiveql::{Position, SyntaxError};
 use skep_metastore as metastore;
-use skep_plan::PlanError;
 use skep_values::ValueError;
 
 /// The result of running SQL.

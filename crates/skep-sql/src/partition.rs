@@ -3,12 +3,12 @@
 //! Invariant: values have one name. `month=01` in an `INT` column is `month=1`, whoever spells it, so a row
 //! read from a partition always routes back to it.
 
+use skep_binder::Binder;
 use skep_core::partition::{self, DEFAULT_VALUE};
 use skep_core::{Field, HiveType};
 use skep_formats::Remarks;
 use skep_hiveql::ast::{Expr, ExprKind, Name, PartitionSpec};
 use skep_metastore::{Partition, PartitionFilter, Table};
-use skep_plan::Binder;
 use skep_values::{Cast, Strictness, Style, Tz, Value};
 
 use crate::context::Context;

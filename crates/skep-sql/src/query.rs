@@ -3,10 +3,10 @@
 use arrow::array::ArrayRef;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::logical_expr::LogicalPlan;
+use skep_binder::{Binder, Bound};
 use skep_core::{Field, Form, TableName};
 use skep_hiveql::ast;
 use skep_metastore::Table;
-use skep_plan::{Binder, Bound};
 use skep_txn::{Access, Operation};
 
 use crate::context::Context;
@@ -50,7 +50,7 @@ pub(crate) struct Computed {
 
 impl Query {
     pub fn new(cx: &Context<'_>, plan: &LogicalPlan, assumed: Vec<Table>) -> Result<Self> {
-        let (plan, mut accesses) = (cx.optimize(&skep_plan::tie_subqueries(plan.clone())?)?, Vec::new());
+        let (plan, mut accesses) = (cx.optimize(&skep_binder::tie_subqueries(plan.clone())?)?, Vec::new());
         plan.apply_with_subqueries(|node| {
             if node.contains_outer_reference() {
                 return Err(Error::Unsupported(CORRELATION.into()).into());
@@ -73,7 +73,7 @@ impl Query {
     /// Binds a query with `bind`, and gives it with its columns.
     pub fn bind(
         cx: &Context<'_>,
-        bind: impl FnOnce(&mut Binder<'_>) -> skep_plan::Result<Bound>,
+        bind: impl FnOnce(&mut Binder<'_>) -> skep_functions::Result<Bound>,
     ) -> Result<(Self, Vec<Field>)> {
         let mut tables = Tables::new(cx);
         let Bound { plan, columns } = bind(&mut Binder::new(&mut tables, cx.env.clone()))?;

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use skep_acid::{CompactionInputs, DeltaWriter, Published, Staging, WriteKind, WriteSpec, list_rows};
+use skep_binder::{Binder, Bound, SourceColumn};
 use skep_compactor::{RewriteError, RewritePlan, Rewriter, Task};
 use skep_core::storage::Storage;
 use skep_core::{BucketId, Form, Settings, StatementId, TxnId, WriteId};
 use skep_hiveql::ast::Narrowing;
 use skep_metastore::Table;
-use skep_plan::{Binder, Bound, SourceColumn};
 
 use crate::distributed::{self, Cluster};
 use crate::runner::{Runner, Spread};

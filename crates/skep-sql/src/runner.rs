@@ -13,7 +13,7 @@ use futures::StreamExt;
 use skep_core::Settings;
 use skep_core::storage::Storage;
 use skep_formats::Remarks;
-use skep_plan::{Conventions, Env};
+use skep_functions::{Conventions, Env};
 use skep_values::Tz;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;

@@ -130,7 +130,7 @@ pub(super) fn columns(store: &dyn Metastore, search: &SearchColumns) -> Result<R
 
 pub(super) fn functions(search: &Search) -> Result<Rows> {
     let wanted = matcher(&search.name)?;
-    let names = skep_plan::function_names().into_iter().filter(|name| wanted.is_match(name));
+    let names = skep_functions::library::names().into_iter().filter(|name| wanted.is_match(name));
     let row = |name| {
         let name = text(name);
         vec![

@@ -1,5 +1,6 @@
 //! `CREATE TABLE`, with `OR REPLACE`, `LIKE` and `AS`.
 
+use skep_binder::Binder;
 use skep_core::settings::DefaultFormat;
 use skep_core::{Field, HiveType, TableName};
 use skep_formats::text::CSV_SERDE;
@@ -11,7 +12,6 @@ use skep_metastore::{
     Action, Bucketing, Database, Error as StoreError, FileFormat, PartitionFilter, SortColumn, Table,
     TableKind, TableWrite,
 };
-use skep_plan::Binder;
 use skep_txn::{Access, Engine, NewRows, Operation, Transaction};
 
 use super::{adopt, definition, storage_format};

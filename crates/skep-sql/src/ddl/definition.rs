@@ -1,10 +1,10 @@
 //! Columns and constraints as they are declared, and the rules that every table's definition meets.
 
+use skep_binder::{Binder, ROW_ID};
 use skep_core::{Field, HiveType};
 use skep_hiveql::Position;
 use skep_hiveql::ast::{ColumnDef, Constraint, ConstraintKind, Name, Pairs};
 use skep_metastore::{Acid, CheckConstraint, Column, KeyConstraint, KeyKind, Table, TableKind};
-use skep_plan::{Binder, ROW_ID};
 
 use super::storage;
 use crate::context::Context;

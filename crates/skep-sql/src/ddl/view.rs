@@ -1,8 +1,8 @@
 //! `CREATE VIEW` and `ALTER VIEW … AS`.
 
+use skep_binder::Binder;
 use skep_hiveql::ast::{CreateView, Query};
 use skep_metastore::{FileFormat, Table, TableKind};
-use skep_plan::Binder;
 use skep_txn::{Access, NewRows, Operation};
 
 use super::definition;

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skep_core::Settings;
 use skep_core::storage::Storage;
-use skep_plan::KernelSpec;
+use skep_functions::KernelSpec;
 
 use super::{Plan, Work, WorkExec};
 use crate::Error;

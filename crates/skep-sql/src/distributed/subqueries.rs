@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use skep_plan::PlanError;
+use skep_functions::PlanError;
 
 use crate::Result;
 use crate::runner::{Runner, Spread};

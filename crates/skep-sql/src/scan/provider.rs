@@ -8,8 +8,8 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use skep_binder::Source;
 use skep_metastore::{AsOf, Table};
-use skep_plan::Source;
 use skep_txn::{Access, Operation};
 
 use super::changes::Changes;

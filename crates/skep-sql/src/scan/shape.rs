@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use skep_acid::{Output, row_id_type};
+use skep_binder::{ROW_ID, SourceColumn};
 use skep_core::{Field, Form, HiveType};
-use skep_plan::{ROW_ID, SourceColumn};
 
 /// The hidden column that names a row's file.
 pub(crate) const FILE_NAME: &str = "input__file__name";

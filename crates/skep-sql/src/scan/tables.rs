@@ -1,11 +1,11 @@
 //! The binder's catalog.
 
 use arrow::array::ArrayRef;
+use skep_binder::{Bound, Catalog, Resolved, Source, Version};
 use skep_core::{CommitSeq, Form, Millis, TableName};
 use skep_formats::records::Expected;
 use skep_hiveql::ast::FileSource;
 use skep_metastore::{Acid, AsOf, Table, TableKind};
-use skep_plan::{Bound, Catalog, Resolved, Source, Version};
 
 use super::{FileTarget, Origin, Piece, Provider, Shape, changes, open_files};
 use crate::context::Context;
@@ -55,7 +55,7 @@ impl<'a> Tables<'a> {
 }
 
 impl Catalog for Tables<'_> {
-    fn table(&mut self, name: &TableName, version: Option<Version>) -> skep_plan::Result<Resolved> {
+    fn table(&mut self, name: &TableName, version: Option<Version>) -> skep_functions::Result<Resolved> {
         if name.database == show::SYSTEM_DATABASE && version.is_none() {
             return Ok(Resolved::Table(show::system_table(self.cx, name)?));
         }
@@ -88,7 +88,7 @@ impl Catalog for Tables<'_> {
         self.cx.parameters
     }
 
-    fn file(&mut self, source: &FileSource, selected: Vec<String>) -> skep_plan::Result<Source> {
+    fn file(&mut self, source: &FileSource, selected: Vec<String>) -> skep_functions::Result<Source> {
         if let Some(source) = &self.file {
             return Ok(source.clone());
         }
@@ -104,7 +104,12 @@ impl Catalog for Tables<'_> {
         Ok(Provider::source(self.cx, shape, Origin::Pieces(format!("'{path}'"), pieces)))
     }
 
-    fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> skep_plan::Result<Vec<Source>> {
+    fn changes(
+        &mut self,
+        name: &TableName,
+        from: i64,
+        to: Option<i64>,
+    ) -> skep_functions::Result<Vec<Source>> {
         let table = self.find(name, true)?;
         let source = |changes: changes::Changes| {
             let own = changes.definition();
@@ -116,7 +121,7 @@ impl Catalog for Tables<'_> {
         Ok(parts.into_iter().map(source).collect())
     }
 
-    fn evaluate(&mut self, Bound { plan, columns }: Bound) -> skep_plan::Result<ArrayRef> {
+    fn evaluate(&mut self, Bound { plan, columns }: Bound) -> skep_functions::Result<ArrayRef> {
         let computed = &mut *self.cx.computed.borrow_mut();
         if let Some(value) = computed.values.get(computed.taken) {
             computed.taken += 1;
@@ -131,25 +136,25 @@ impl Catalog for Tables<'_> {
 pub(crate) struct NoTables;
 
 impl NoTables {
-    fn refuse<T>() -> skep_plan::Result<T> {
+    fn refuse<T>() -> skep_functions::Result<T> {
         Err(Error::Unsupported("subqueries in a rebalancing's ORDER BY or in a constraint".into()).into())
     }
 }
 
 impl Catalog for NoTables {
-    fn table(&mut self, _: &TableName, _: Option<Version>) -> skep_plan::Result<Resolved> {
+    fn table(&mut self, _: &TableName, _: Option<Version>) -> skep_functions::Result<Resolved> {
         Self::refuse()
     }
 
-    fn file(&mut self, _: &FileSource, _: Vec<String>) -> skep_plan::Result<Source> {
+    fn file(&mut self, _: &FileSource, _: Vec<String>) -> skep_functions::Result<Source> {
         Self::refuse()
     }
 
-    fn changes(&mut self, _: &TableName, _: i64, _: Option<i64>) -> skep_plan::Result<Vec<Source>> {
+    fn changes(&mut self, _: &TableName, _: i64, _: Option<i64>) -> skep_functions::Result<Vec<Source>> {
         Self::refuse()
     }
 
-    fn evaluate(&mut self, _: Bound) -> skep_plan::Result<ArrayRef> {
+    fn evaluate(&mut self, _: Bound) -> skep_functions::Result<ArrayRef> {
         Self::refuse()
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchReader};
+use skep_binder::Source;
 use skep_core::{Field, Form, TableName};
+use skep_functions::PlanError;
 use skep_hiveql::ast::{Expr, ExprKind, Insert, InsertTarget, QueryBody, Statement};
 use skep_orc::BATCH_ROWS;
-use skep_plan::{PlanError, Source};
 use skep_values::{Value, hive_type_of, import};
 
 use super::Session;

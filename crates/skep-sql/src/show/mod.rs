@@ -11,10 +11,10 @@ pub(crate) use files::list_files;
 pub(crate) use system::{SYSTEM_DATABASE, system_table};
 
 use regex::{Regex, RegexBuilder};
+use skep_binder::Source;
 use skep_core::{Field, Form, HiveType};
 use skep_hiveql::ast::{Name, Narrowing, ObjectName, PartitionSpec, Show};
 use skep_metastore::Table;
-use skep_plan::Source;
 use skep_values::Value;
 
 use crate::context::Context;
@@ -162,7 +162,7 @@ pub(crate) fn show(cx: &Context<'_>, what: &Show, transactions: &mut Transaction
         }
         Show::Functions { pattern } => names(
             "tab_name",
-            skep_plan::function_names().into_iter().map(|name| name.to_string()),
+            skep_functions::library::names().into_iter().map(|name| name.to_string()),
             pattern.as_deref(),
         ),
         Show::Locks { target, extended } => system::show_locks(cx, target.as_ref(), *extended),

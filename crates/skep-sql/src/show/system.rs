@@ -1,11 +1,12 @@
 //! Transactions, locks and compactions, for `SHOW` and as the tables of `sys`.
 
+use skep_binder::Source;
 use skep_compactor::CompactionRow;
 use skep_core::settings::TxnManager;
 use skep_core::{Field, Form, HiveType, TableName};
+use skep_functions::suggestion;
 use skep_hiveql::ast::{CompactionFilter, LockTarget};
 use skep_metastore::{LockId, LockInfo, LockMode, LockObject};
-use skep_plan::{Source, suggestion};
 use skep_values::Value;
 
 use crate::context::Context;

@@ -6,9 +6,10 @@ use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::take_record_batch;
 use arrow::row::{RowConverter, SortField};
+use skep_binder::Binder;
 use skep_core::{Field, Form};
+use skep_functions::{PlanError, suggestion};
 use skep_metastore::Table;
-use skep_plan::{Binder, PlanError, suggestion};
 use skep_values::{Value, import};
 
 use super::ACTION;

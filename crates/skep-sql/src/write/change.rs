@@ -1,8 +1,8 @@
 //! `UPDATE`, `DELETE` and `MERGE`.
 
+use skep_binder::{Binder, Target, Write};
 use skep_hiveql::ast::{ChangeTarget, Delete, Merge, MergeAction, Update};
 use skep_metastore::{Acid, Action, LockObject, Table, TableKind};
-use skep_plan::{Binder, Target, Write};
 use skep_txn::{Access, Operation};
 
 use super::{Writing, target};
@@ -65,7 +65,7 @@ fn change<'a>(
     named: &ChangeTarget,
     (operation, action): (Action, &'static str),
     inserts: bool,
-    bind: impl FnOnce(&mut Binder<'_>, &Target) -> skep_plan::Result<Write>,
+    bind: impl FnOnce(&mut Binder<'_>, &Target) -> skep_functions::Result<Write>,
 ) -> Result<Task<'a>> {
     let table = cx.stored_table(&named.table, action)?;
     require_full_acid(&table, action)?;

@@ -2,9 +2,9 @@
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
+use skep_binder::Binder;
 use skep_hiveql::ast::{Cte, Insert, InsertTarget, Name, ObjectName, PartitionSpec, Query, QueryBody};
 use skep_metastore::{Action, Table, TableKind};
-use skep_plan::Binder;
 use skep_txn::Access;
 
 use super::export::Directory;

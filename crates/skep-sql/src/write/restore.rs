@@ -5,9 +5,9 @@
 
 use std::collections::BTreeSet;
 
+use skep_binder::Binder;
 use skep_hiveql::ast::{self, ObjectName};
 use skep_metastore::{Action, AsOf, PartitionFilter, Table, TableWrite};
-use skep_plan::Binder;
 use skep_txn::{Access, Operation};
 
 use super::{Stored, live_rows, rebuild};

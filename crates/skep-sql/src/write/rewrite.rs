@@ -1,9 +1,9 @@
 //! Writing a table's own rows again: under another definition, in another partition, or from its past.
 
 use skep_acid::Snapshot;
+use skep_binder::Binder;
 use skep_core::{Form, Properties};
 use skep_metastore::{Action, Partition, PartitionFilter, Table, TableWrite, properties};
-use skep_plan::Binder;
 use skep_txn::Transaction;
 
 use super::{Writing, live_rows, target};

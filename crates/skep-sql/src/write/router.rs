@@ -88,7 +88,7 @@ impl Router {
 }
 
 /// Splits changes that may move rows in two: the deletes, in the partitions that the rows were in, and the inserts.
-/// `batch` has the columns of a [`skep_plan::Write`] to a table of `stored` columns and `keys` partition columns.
+/// `batch` has the columns of a [`skep_binder::Write`] to a table of `stored` columns and `keys` partition columns.
 fn split_moves(batch: &RecordBatch, stored: usize, keys: usize) -> Result<[RecordBatch; 2]> {
     let width = stored + keys;
     let [row_id, delete, insert] = [width, width + 1, width + 2];

@@ -1,9 +1,10 @@
 //! A table's enforced constraints.
 
 use arrow::array::{Array, AsArray, RecordBatch};
+use skep_binder::{Binder, Catalog};
 use skep_core::{Field, Form, TableName};
+use skep_functions::{Env, Typed};
 use skep_metastore::{CheckConstraint, Table};
-use skep_plan::{Binder, Catalog, Env, Typed};
 use skep_values::{Strictness, Style, Value};
 
 use crate::context::Context;

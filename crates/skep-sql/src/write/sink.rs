@@ -103,7 +103,7 @@ impl Sink {
         Ok(parts.entry(name.to_owned()).or_insert(Arc::new(Part::new(writer))).clone())
     }
 
-    /// Takes rows that all belong in `part`. They have the columns of a [`skep_plan::Write`].
+    /// Takes rows that all belong in `part`. They have the columns of a [`skep_binder::Write`].
     pub fn write(&self, part: &Part, rows: &RecordBatch, writer: BucketId) -> Result<()> {
         let width = self.table.columns.len() + self.table.partition_columns.len();
         let ([row_ids, deletes, inserts], Writer::Events(events, _)) =

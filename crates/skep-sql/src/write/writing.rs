@@ -9,9 +9,9 @@ use datafusion::catalog::MemTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use skep_acid::{Snapshot, WriteKind};
+use skep_binder::{Target, TargetColumn, Write, WriteRows};
 use skep_core::Form;
 use skep_metastore::{Action, PartitionFilter, Table, TableWrite};
-use skep_plan::{Target, TargetColumn, Write, WriteRows};
 use skep_txn::{CatalogView, Engine, OutputKind, PlainWrite, StagedFile, Transaction, partition_write};
 
 use super::Rules;

@@ -1,0 +1,122 @@
+//! The binder's state, and what it asks of a catalog.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use datafusion::catalog::TableProvider;
+use skep_core::{Form, HiveType, TableName};
+use skep_functions::{Env, Result};
+use skep_hiveql::Position;
+use skep_hiveql::ast::{self, Cte};
+
+use crate::scope::Scope;
+
+/// A column of a [`Source`].
+#[derive(Clone, Debug)]
+pub struct SourceColumn {
+    /// Its name in SQL.
+    pub name: String,
+    /// Its type.
+    pub ty: HiveType,
+    /// Whether `*` leaves it out, as it does `ROW__ID`.
+    pub hidden: bool,
+    /// The provider's field that holds it in [`Form::Lossless`], where that is another field.
+    pub lossless: Option<String>,
+}
+
+/// Rows that a query can read. Each column is the provider's field of the same name.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The columns.
+    pub columns: Vec<SourceColumn>,
+    /// Scans them.
+    pub provider: Arc<dyn TableProvider>,
+}
+
+/// What a table's name stands for.
+#[derive(Clone, Debug)]
+pub enum Resolved {
+    /// A table.
+    Table(Source),
+    /// A view.
+    View {
+        /// Its query.
+        text: String,
+        /// The database that was current when it was defined.
+        database: String,
+        /// Its columns.
+        columns: Vec<skep_core::Field>,
+    },
+}
+
+/// A point in a table's history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// Just after this commit.
+    Commit(i64),
+    /// This many nanoseconds after 1970.
+    Time(i128),
+}
+
+/// Where the binder finds tables.
+pub trait Catalog {
+    /// The table or view `name`, now or at `version`.
+    fn table(&mut self, name: &TableName, version: Option<Version>) -> Result<Resolved>;
+    /// The rows of some files, of whose columns the query names at least `selected`.
+    fn file(&mut self, source: &skep_hiveql::ast::FileSource, selected: Vec<String>) -> Result<Source>;
+    /// The changes to `name` after commit `from` and up to commit `to`, or up to the newest. The first source
+    /// has today's columns, and any others are from when the table had different ones.
+    fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> Result<Vec<Source>>;
+    /// The one value of `query`, which a version is computed by.
+    fn evaluate(&mut self, query: crate::Bound) -> Result<ArrayRef>;
+    /// The values of the statement's `?`s, each an array of one. An `INSERT` of `VALUES` may have several
+    /// sets, and adds its rows for each.
+    fn parameters(&self) -> &[Vec<ArrayRef>] {
+        &[]
+    }
+}
+
+/// Binds one statement.
+pub struct Binder<'a> {
+    pub(crate) catalog: &'a mut dyn Catalog,
+    pub(crate) env: Env,
+    /// The `WITH` queries in scope, innermost last.
+    pub(crate) ctes: Vec<Cte>,
+    /// The scopes of the queries around the one being bound, innermost last.
+    pub(crate) outer: Vec<Scope>,
+    /// How many views and `WITH` queries are being expanded.
+    pub(crate) depth: usize,
+    /// How many relations the statement has, once views and `WITH` queries are expanded.
+    pub(crate) relations: usize,
+    /// The set of parameters in use.
+    pub(crate) parameter_set: usize,
+    names: usize,
+}
+
+impl<'a> Binder<'a> {
+    /// A binder for one statement.
+    pub fn new(catalog: &'a mut dyn Catalog, env: Env) -> Self {
+        Self {
+            catalog,
+            env,
+            ctes: Vec::new(),
+            outer: Vec::new(),
+            depth: 0,
+            relations: 0,
+            parameter_set: 0,
+            names: 0,
+        }
+    }
+
+    /// A name in the plan that nothing else in the statement has.
+    pub(crate) fn unique(&mut self, stem: &str) -> String {
+        self.names += 1;
+        format!("{stem}#{}", self.names)
+    }
+
+    /// The value of a constant expression as an array of one `ty`. A value that does not fit is an error.
+    pub fn constant(&mut self, expr: &ast::Expr, ty: &HiveType, what: &str) -> Result<ArrayRef> {
+        let (value, at): (_, Position) = (self.expr(&Scope::default(), expr)?, expr.at);
+        value.store(ty, Form::Query, what, &self.env, at)?.evaluate(at)
+    }
+}

@@ -1,0 +1,20 @@
+//! Binds HiveQL syntax trees to DataFusion logical plans.
+//!
+//! Hive and DataFusion resolve names by different rules, so the binder does that itself. Every column gets
+//! a name that is unique within the statement. DataFusion is left to optimise and run.
+//!
+//! Invariant: the binder reads no file and no metastore; tables come from a [`Catalog`].
+
+mod binder;
+mod change;
+mod correlation;
+mod expr;
+mod insert;
+mod query;
+mod scope;
+
+pub use binder::{Binder, Catalog, Resolved, Source, SourceColumn, Version};
+pub use change::ROW_ID;
+pub use correlation::tie_subqueries;
+pub use insert::{Target, TargetColumn, Write, WriteRows};
+pub use query::Bound;

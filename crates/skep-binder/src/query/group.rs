@@ -1,0 +1,104 @@
+//! `GROUP BY`, grouping sets, and aggregates over the whole input.
+
+use datafusion::functions_aggregate::grouping::grouping_udaf;
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, LogicalPlanBuilder};
+use skep_core::HiveType;
+use skep_functions::{PlanError, Result, Typed, column, invalid};
+use skep_hiveql::Position;
+
+use super::select::Clauses;
+use crate::Binder;
+use crate::expr::Names;
+use crate::scope::Scope;
+
+impl Binder<'_> {
+    /// Adds the aggregation that `clauses` need, if any, and rewrites them to read its columns.
+    pub(super) fn group(
+        &mut self,
+        plan: LogicalPlan,
+        scope: &Scope,
+        keys: Vec<Typed>,
+        sets: Option<&[Vec<usize>]>,
+        clauses: &mut Clauses,
+    ) -> Result<LogicalPlan> {
+        // Each distinct key with the column that holds it: itself, or one computed below the aggregation.
+        let (mut distinct, mut computed): (Vec<(Expr, Expr)>, Vec<Expr>) = (Vec::new(), Vec::new());
+        for key in &keys {
+            if !distinct.iter().any(|(known, _)| *known == key.expr) {
+                let name = (!matches!(key.expr, Expr::Column(_))).then(|| self.unique("key"));
+                computed.extend(name.iter().map(|name| key.expr.clone().alias(name)));
+                distinct.push((key.expr.clone(), name.map_or_else(|| key.expr.clone(), column)));
+            }
+        }
+        let held = |expr: &Expr| distinct.iter().find(|(key, _)| key == expr).map(|(_, held)| held.clone());
+
+        let mut aggregates: Vec<(Expr, String)> = Vec::new();
+        clauses.replace(|expr| {
+            let Expr::AggregateFunction(call) = expr else {
+                return held(expr).filter(|_| expr.as_literal().is_none());
+            };
+            let mut call = call.clone();
+            if call.func.name() == "grouping" {
+                call.params.args = call.params.args.iter().filter_map(held).collect();
+            }
+            let aggregate = Expr::AggregateFunction(call);
+            if let Some((_, name)) = aggregates.iter().find(|(known, _)| *known == aggregate) {
+                return Some(column(name));
+            }
+            // Some of DataFusion's rewrites see only aggregates that go by their own names.
+            let own = aggregate.schema_name().to_string();
+            let name = if aggregates.iter().any(|(_, taken)| *taken == own) {
+                self.unique("aggregate")
+            } else {
+                own
+            };
+            aggregates.push((aggregate, name.clone()));
+            Some(column(name))
+        })?;
+        if keys.is_empty() && aggregates.is_empty() {
+            return Ok(plan);
+        }
+
+        let mut builder = LogicalPlanBuilder::from(plan);
+        if !computed.is_empty() {
+            let inputs = builder.schema().columns().into_iter().map(Expr::Column);
+            builder = builder.project(inputs.chain(computed))?;
+        }
+        let group: Vec<Expr> = match sets {
+            None => distinct.iter().map(|(_, held)| held.clone()).collect(),
+            Some(sets) => {
+                let members = |set: &Vec<usize>| {
+                    let within =
+                        distinct.iter().filter(|(key, _)| set.iter().any(|index| keys[*index].expr == *key));
+                    within.map(|(_, held)| held.clone()).collect()
+                };
+                vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.iter().map(members).collect()))]
+            }
+        };
+        let aggregates = aggregates.into_iter().map(|(aggregate, name)| {
+            if aggregate.schema_name().to_string() == name { aggregate } else { aggregate.alias(name) }
+        });
+        let plan = builder.aggregate(group, aggregates.collect::<Vec<_>>())?.build()?;
+        for expr in clauses.exprs() {
+            if let Some(loose) = expr.column_refs().into_iter().find(|used| !plan.schema().has_column(used)) {
+                let known = scope.columns.iter().find(|known| known.value.expr.try_as_col() == Some(loose));
+                return Err(PlanError::NotGrouped(known.map_or(&loose.name, |known| &known.name).clone()));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// `grouping(keys)`: a bit for each key, the first highest, set where the row's grouping set lacks it.
+    pub(crate) fn grouping(&mut self, names: Names<'_>, keys: Vec<Typed>, at: Position) -> Result<Typed> {
+        if keys.is_empty() || !keys.iter().all(|key| names.grouping.contains(key)) {
+            return invalid(at, "grouping() and GROUPING__ID need keys of a ROLLUP, CUBE or GROUPING SETS");
+        }
+        let mut distinct = Vec::new();
+        for key in keys {
+            if !distinct.contains(&key.expr) {
+                distinct.push(key.expr);
+            }
+        }
+        Typed::new(grouping_udaf().call(distinct), HiveType::Int).cast(&HiveType::BigInt, &self.env, at)
+    }
+}

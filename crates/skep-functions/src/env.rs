@@ -1,0 +1,32 @@
+//! What an expression may depend on besides its operands.
+
+use skep_core::TableName;
+use skep_hiveql::ast;
+use skep_values::{Cast, Strictness, Tz};
+
+/// What a statement's expressions may depend on besides its tables.
+#[derive(Clone, Debug)]
+pub struct Env {
+    /// The current database.
+    pub database: String,
+    /// The connection's user.
+    pub user: String,
+    /// What the settings make of some syntax.
+    pub conventions: crate::Conventions,
+    /// The zone of wall clocks.
+    pub zone: Tz,
+    /// When the statement began, in nanoseconds since 1970.
+    pub now: i128,
+}
+
+impl Env {
+    /// The full name of a table.
+    pub fn table_name(&self, name: &ast::ObjectName) -> TableName {
+        TableName::new(name.database.as_deref().unwrap_or(&self.database), &name.name)
+    }
+
+    /// The rules of a cast in this environment.
+    pub fn cast(&self, strictness: Strictness) -> Cast {
+        Cast { strictness, zone: self.zone }
+    }
+}
