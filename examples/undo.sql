@@ -30,7 +30,7 @@ DROP TABLE emp;
 SHOW DROPPED TABLES IN undo;
 UNDROP TABLE emp;
 
--- Tom asks to be forgotten. A DELETE alone would leave his row in the history for a day.
+-- Tom asks to be forgotten. A DELETE alone would leave his row in the history.
 DELETE FROM emp WHERE name = 'Tom';
 ALTER TABLE emp PURGE HISTORY;
 
