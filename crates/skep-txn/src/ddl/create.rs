@@ -151,6 +151,12 @@ impl Transaction {
     fn reserve(&mut self, reservation: Reservation) -> Result<Table> {
         let table = self.engine.metastore().reserve_table(self.id, &reservation)?;
         self.leftovers.reserved.insert(table.id, reservation.removes_files);
+        // A paused writer of an earlier table may have left a delta since the directory was found empty. If it has
+        // also died since, nothing has told the metastore to pass over its write id.
+        let was_found_empty = reservation.removes_files && !reservation.is_numbered;
+        if was_found_empty && table.is_transactional() && !self.engine.is_beside_hive() {
+            self.engine.require_empty(&table.location)?;
+        }
         if !table.is_view() {
             self.engine.make_dir(&table.location)?;
         }
