@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -16,15 +17,24 @@ const END: &str = "xtask.end";
 /// The silence after which a process counts as hung.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// The errors that the faults may cause, by a part of their text. Any other fails the run.
-const EXCUSES: [(&str, Setback); 7] = [
+/// The errors that the faults and the other clients may cause, by a part of their text. Any other fails the run.
+const EXCUSES: &[(&str, Setback)] = &[
     ("may or may not have been made", Setback::Unconfirmed),
+    ("is dropped, but its files are not all removed", Setback::Unconfirmed),
     ("write conflict", Setback::Conflict),
     ("No such transaction", Setback::TimedOut),
     ("File too large", Setback::DiskFull),
     ("disk I/O error", Setback::DiskFull),
     ("PostgreSQL metastore", Setback::Disconnected),
     ("deadlock", Setback::Conflict),
+    ("another transaction has created, changed or dropped table ddl.", Setback::Conflict),
+    (") was dropped", Setback::Conflict),
+    ("table not found: ddl.", Setback::Refused),
+    ("does not exist", Setback::Refused),
+    ("already exists", Setback::Refused),
+    ("no dropped table called ddl.", Setback::Refused),
+    ("is no longer available", Setback::Expired),
+    ("that history has expired", Setback::Expired),
 ];
 
 /// Why a statement gave no answer.
@@ -36,13 +46,22 @@ pub enum Setback {
     Disconnected,
     Unconfirmed,
     Killed,
+    /// A table is missing, or a name is taken. The checker judges whether that was so.
+    Refused,
+    /// The version that it wanted is not kept.
+    Expired,
 }
 
 pub type Answer = std::result::Result<Vec<String>, Setback>;
 
-/// Where a client keeps its process. While this is locked, the process's id cannot pass to another.
+/// Where a client keeps its process.
 #[derive(Default)]
-pub struct Seat(Mutex<Option<Child>>);
+pub struct Seat {
+    /// While this is locked, the process's id cannot pass to another.
+    process: Mutex<Option<Child>>,
+    /// Whether it is changing a table of the DDL workload.
+    pub is_in_ddl: AtomicBool,
+}
 
 impl Seat {
     /// Does `action` to the process, and says whether there was one.
@@ -53,13 +72,13 @@ impl Seat {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Child>> {
-        self.0.lock().expect("no thread panics with a seat locked")
+        self.process.lock().expect("no thread panics with a seat locked")
     }
 }
 
 pub struct Client<'a> {
     command: Command,
-    seat: &'a Seat,
+    pub seat: &'a Seat,
     /// The process's standard input and output, and its standard error. A file would fill up with the disk.
     streams: Option<(BufReader<UnixStream>, UnixStream)>,
 }

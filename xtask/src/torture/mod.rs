@@ -2,11 +2,16 @@
 //!
 //! The seed fixes each client's transactions and the order of the faults, but not how they interleave.
 
+mod catalog;
+#[cfg(test)]
+mod catalog_tests;
 mod client;
+mod ddl;
 mod faults;
 mod history;
 #[cfg(test)]
 mod history_tests;
+mod locks;
 mod workloads;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +23,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, anyhow, ensure};
 use rand::prelude::*;
 
+use self::catalog::{Entry, Reply};
 use self::client::{Client, Seat};
 use self::faults::{CYCLE, Faults, TIMEOUT};
 use self::history::{Outcome, Txn};
@@ -41,6 +47,9 @@ pub struct Options {
     /// The number of kills on each metastore. The other faults come between them.
     #[arg(long, default_value_t = CYCLE)]
     kills: usize,
+    /// The number of pauses past the transaction timeout on each metastore, spread among the kills.
+    #[arg(long, default_value_t = 1)]
+    pauses: usize,
     /// Ends the transactions and the faults after so many minutes on each metastore, however few they were.
     #[arg(long)]
     minutes: Option<u64>,
@@ -96,20 +105,15 @@ impl Trial<'_> {
         let client = Client::new(self.command("sql", &no_compactor), &seat);
         let mut judge = Driver { client, counter, journal: Journal::default() };
         workloads::create_tables(&mut judge.client)?;
+        judge.create_ddl_tables()?;
         let journals = self.storm(counter)?;
         self.compact(&mut judge.client)?;
 
         judge.read(Workload::Transfers)?;
+        judge.read_ddl_tables()?;
         ensure!(judge.journal.setbacks.is_empty(), "the last read failed: {:?}", judge.journal.setbacks);
         let mut all = judge.journal;
-        for Journal { histories, setbacks } in journals {
-            histories
-                .into_iter()
-                .for_each(|(workload, txns)| all.histories.entry(workload).or_default().extend(txns));
-            setbacks
-                .into_iter()
-                .for_each(|(setback, count)| *all.setbacks.entry(setback).or_default() += count);
-        }
+        journals.into_iter().for_each(|journal| all.absorb(journal));
         println!("  failed statements: {:?}", all.setbacks);
         let lists = workloads::read_lists(&mut judge.client)?;
         for (workload, txns) in &all.histories {
@@ -124,15 +128,34 @@ impl Trial<'_> {
                 return Err(anyhow!("{anomaly:?} among the {workload:?}; see the file `history`"));
             }
         }
-        self.require_no_debris(&mut judge.client)?;
+        self.check_calls(all.calls)?;
+        println!("  {} granted locks seen, none beside one that excludes it", all.locks_seen);
         output(&mut self.command("check", &[]))?;
+        ddl::purge(&mut judge.client)?;
+        self.require_no_debris(&mut judge.client)?;
         println!("  no lost commit, no anomaly and no debris, in {} s", start.elapsed().as_secs());
         Ok(())
     }
 
-    /// Runs the clients until there have been enough transactions and enough kills.
+    fn check_calls(&self, mut calls: Vec<Entry>) -> Result<()> {
+        let count = |reply| calls.iter().filter(|entry| entry.reply == reply).count();
+        println!(
+            "  DDL: {} calls done, {} refused, {} failed and {} got no verdict",
+            count(Reply::Done),
+            count(Reply::Refused),
+            count(Reply::Failed),
+            count(Reply::Unknown)
+        );
+        let Err(breach) = catalog::check(&calls) else { return Ok(()) };
+        calls.sort_by_key(|entry| entry.start);
+        let lines = String::from_iter(calls.iter().map(|entry| format!("{entry:?}\n")));
+        fs::write(self.warehouse.with_file_name("history"), lines)?;
+        Err(anyhow!("{breach:?} among the DDL; see the file `history`"))
+    }
+
+    /// Runs the clients until there have been enough transactions, kills and pauses.
     fn storm(&self, counter: &AtomicUsize) -> Result<Vec<Journal>> {
-        let Options { transactions, kills, minutes, clients, seed, .. } = *self.options;
+        let Options { transactions, kills, pauses, minutes, clients, seed, .. } = *self.options;
         let seats = Vec::from_iter((0..clients).map(|_| Seat::default()));
         let (done, over) = (&AtomicUsize::new(0), &AtomicBool::new(false));
         let timeouts =
@@ -164,28 +187,33 @@ impl Trial<'_> {
                 scope.spawn(move || work(seat, random))
             };
             let (workers, mut struck) = (Vec::from_iter(seats.iter().map(start)), Ok(()));
-            while struck.is_ok()
-                && faults.kills < kills
-                && reach((faults.kills + 1) * transactions / (kills + 1))
-            {
-                struck = faults.strike();
+            while struck.is_ok() && faults.kills + faults.long_pauses < kills + pauses {
+                let next = faults.kills + faults.long_pauses + 1;
+                if !reach(next * transactions / (kills + pauses + 1)) {
+                    break;
+                }
+                let pause_is_due = faults.long_pauses < pauses
+                    && (faults.long_pauses + 1) * kills <= faults.kills * (pauses + 1);
+                struck = if pause_is_due { faults.pause_past_the_timeout() } else { faults.strike() };
             }
             _ = struck.is_ok() && reach(transactions);
             over.store(true, SeqCst);
             let journals = workers.into_iter().map(|worker| worker.join().expect("a client does not panic"));
             journals.collect::<Result<Vec<_>>>().and_then(|journals| struck.map(|()| journals))
         });
-        let Faults { kills, pauses, full_disks, restarts, .. } = faults;
+        let Faults { kills, long_pauses, short_pauses, full_disks, restarts, .. } = faults;
         println!(
-            "  {} transactions without a failure; {kills} kills, {pauses} pauses, {full_disks} full disks, {restarts} restarts",
+            "  {} transactions without a failure; {kills} kills, {long_pauses} pauses past the timeout, \
+             {short_pauses} shorter ones, {full_disks} full disks, {restarts} restarts",
             done.load(SeqCst)
         );
         journals
     }
 
-    /// One `skep compact` for which any delta is too many, once the last clients' transactions have timed out.
+    /// One `skep compact` for which any delta is too many, once the last clients' transactions have timed out
+    /// and the tables that they dropped have expired.
     fn compact(&self, client: &mut Client<'_>) -> Result<()> {
-        thread::sleep(2 * TIMEOUT);
+        thread::sleep(Duration::from_secs(ddl::RETENTION_SECONDS).max(2 * TIMEOUT));
         let eager = ["hive.compactor.delta.num.threshold=0", "hive.compactor.delta.pct.threshold=0"];
         output(&mut self.command("compact", &eager))?;
         let compactions = client.run("SELECT count(*) FROM sys.compactions WHERE state = 'succeeded'")?;
@@ -196,11 +224,17 @@ impl Trial<'_> {
     fn require_no_debris(&self, client: &mut Client<'_>) -> Result<()> {
         for partition in PARTITIONS {
             let entries = fs::read_dir(self.warehouse.join(partition)).context(partition)?;
-            let names = entries
+            let mut names = entries
                 .map(|entry| Ok(entry?.file_name().display().to_string()))
                 .collect::<Result<Vec<_>>>()?;
+            if !partition.starts_with("lists") {
+                names.retain(|name| !name.starts_with("_history_"));
+            }
             ensure!(matches!(&names[..], [only] if only.starts_with("base_")), "{partition} holds {names:?}");
         }
+        let left =
+            output(Command::new("find").arg(self.warehouse.join(ddl::DIRECTORY)).args(["-type", "f"]))?;
+        ensure!(left.is_empty(), "the purged tables left these files:\n{left}");
         for listing in [
             "SHOW TRANSACTIONS",
             "SHOW LOCKS",

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use anyhow::{Context, Result, ensure};
 use rand::prelude::*;
 
-use super::client::{Client, Setback};
+use super::catalog::Entry;
+use super::client::{Answer, Client, Setback};
 use super::history::{Outcome, Txn, Version};
 
 const KEYS: usize = 24;
@@ -36,6 +37,8 @@ pub fn create_tables(client: &mut Client<'_>) -> Result<()> {
     }
     let rows = Vec::from_iter((0..KEYS).map(|id| format!("({id}, '{:0DIGITS$}', {})", 0, id % 2)));
     client.run(&format!("CREATE TABLE lists (id int, items string) PARTITIONED BY (half int) {acid}"))?;
+    // The accounts keep their history, as by default, and the lists keep none.
+    client.run("ALTER TABLE lists SET TBLPROPERTIES ('skep.history.retention'='0s')")?;
     client.run(&format!("INSERT INTO lists VALUES {}", rows.join(", "))).map(drop)
 }
 
@@ -89,7 +92,24 @@ impl Workload {
 #[derive(Default)]
 pub struct Journal {
     pub histories: BTreeMap<Workload, Vec<Txn>>,
+    /// The calls of the DDL workload.
+    pub calls: Vec<Entry>,
+    /// How many granted locks it has checked.
+    pub locks_seen: usize,
     pub setbacks: BTreeMap<Setback, usize>,
+}
+
+impl Journal {
+    pub fn absorb(&mut self, other: Self) {
+        for (workload, txns) in other.histories {
+            self.histories.entry(workload).or_default().extend(txns);
+        }
+        self.calls.extend(other.calls);
+        self.locks_seen += other.locks_seen;
+        for (setback, count) in other.setbacks {
+            *self.setbacks.entry(setback).or_default() += count;
+        }
+    }
 }
 
 /// Runs transactions through one client, and keeps their journal.
@@ -102,7 +122,11 @@ pub struct Driver<'a> {
 
 impl Driver<'_> {
     /// One transaction: a block that changes two keys, an append on its own, or a read on its own.
+    /// Or else a step of the DDL workload.
     pub fn step(&mut self, random: &mut StdRng) -> Result<()> {
+        if random.random_ratio(1, 3) {
+            return self.ddl_step(random);
+        }
         let [even, odd] = [0, 1].map(|half| 2 * random.random_range(0..KEYS / 2) + half);
         let (amount, commits) = (random.random_range(-20..=20), random.random_ratio(9, 10));
         match random.random_range(0..20) {
@@ -120,18 +144,35 @@ impl Driver<'_> {
         changes: Vec<(usize, i64)>,
         body: impl FnOnce(&mut Self, &mut Txn) -> Result<Outcome>,
     ) -> Result<()> {
-        let (id, before, after) = (self.counter.fetch_add(1, SeqCst), Vec::new(), Vec::new());
+        let (id, before, after) = (self.tick(), Vec::new(), Vec::new());
         let mut txn = Txn { id, span: (id, id), before, changes, after, outcome: Outcome::Unknown };
         txn.outcome = body(self, &mut txn)?;
-        txn.span.1 = self.counter.fetch_add(1, SeqCst);
+        txn.span.1 = self.tick();
         self.journal.histories.entry(workload).or_default().push(txn);
         Ok(())
     }
 
+    /// The next moment, for all clients.
+    pub fn tick(&self) -> usize {
+        self.counter.fetch_add(1, SeqCst)
+    }
+
+    /// Runs a statement, and counts its failure. A refusal is an answer.
+    pub fn ask(&mut self, statement: &str) -> Result<Answer> {
+        let answer = self.client.attempt(statement)?;
+        if let Err(setback) = answer
+            && setback != Setback::Refused
+        {
+            *self.journal.setbacks.entry(setback).or_default() += 1;
+        }
+        Ok(answer)
+    }
+
     /// A statement's rows, or what its failure would mean for a commit.
     fn attempt(&mut self, statement: &str) -> Result<std::result::Result<Vec<String>, Outcome>> {
-        Ok(self.client.attempt(statement)?.map_err(|setback| {
-            *self.journal.setbacks.entry(setback).or_default() += 1;
+        let answer = self.ask(statement)?;
+        ensure!(!matches!(answer, Err(Setback::Refused | Setback::Expired)), "`{statement}`: {answer:?}");
+        Ok(answer.map_err(|setback| {
             if matches!(setback, Setback::Killed | Setback::Unconfirmed) {
                 Outcome::Unknown
             } else {
