@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use skep_core::storage::is_remote;
 use skep_core::{Settings, ValidWriteIds};
-use skep_sql::Warehouse;
+use skep_session::Warehouse;
 
 use crate::failure::{Failure, Result};
 use crate::messages;
@@ -123,7 +123,7 @@ pub struct Reading {
     #[arg(long)]
     pub format: Option<Format>,
     /// The writes that count: all, or Hive's table:high watermark:lowest open:open ids:aborted ids
-    #[arg(long, value_name = "LIST", value_parser = skep_sql::direct::parse_write_ids)]
+    #[arg(long, value_name = "LIST", value_parser = skep_session::direct::parse_write_ids)]
     pub valid_write_ids: Option<ValidWriteIds>,
 }
 
@@ -161,7 +161,7 @@ impl Common {
                 .map_err(|source| Failure::Config { path: path.clone(), source })?;
         }
         for (key, value) in &self.hiveconf {
-            warnings.extend(settings.set(key, value).map_err(skep_sql::Error::from)?);
+            warnings.extend(settings.set(key, value).map_err(skep_session::Error::from)?);
         }
         warnings.iter().for_each(messages::warn);
         Ok(settings)

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use skep_sql::Error;
+use skep_session::Error;
 use skep_txn::{Copied, Outside, Wait};
 
 use crate::args::Common;

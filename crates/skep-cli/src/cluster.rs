@@ -57,7 +57,7 @@ pub use built::{join, run};
 #[cfg(feature = "cluster")]
 mod built {
     use skep_cluster::{Client, ExecutorOptions, SchedulerOptions, run_executor, run_scheduler};
-    use skep_sql::Warehouse;
+    use skep_session::Warehouse;
 
     use super::{Listening, Role};
     use crate::args::Common;
@@ -107,7 +107,7 @@ mod built {
 
 #[cfg(not(feature = "cluster"))]
 mod built {
-    use skep_sql::Warehouse;
+    use skep_session::Warehouse;
 
     use crate::args::Common;
     use crate::failure::{Failure, Result};

@@ -17,7 +17,7 @@ pub fn once(common: &Common, table: Option<&str>) -> Result<()> {
     let report = warehouse
         .compactor()
         .pass(table.as_ref(), warehouse.settings(), &cancelled)
-        .map_err(skep_sql::Error::from)?;
+        .map_err(skep_session::Error::from)?;
     for job in &report.jobs {
         let what =
             format!("{} compaction {} of {} {}", job.request.kind, job.id, job.table, job.request.partition);

@@ -13,7 +13,7 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error(transparent)]
-    Sql(Box<skep_sql::Error>),
+    Sql(Box<skep_session::Error>),
     #[error(transparent)]
     Serve(#[from] skep_server::Error),
     #[error("{0}")]
@@ -29,7 +29,7 @@ pub enum Failure {
     #[error("cannot write {}: {source}", path.display())]
     Write { path: PathBuf, source: io::Error },
     #[error("{bad} ({rows} rows before it were committed; --rejects FILE sets bad records aside)")]
-    BadRecord { bad: Box<skep_sql::BadRecord>, rows: u64 },
+    BadRecord { bad: Box<skep_ingest::BadRecord>, rows: u64 },
     #[error("cannot start: {0}")]
     Start(io::Error),
     #[error("the terminal failed: {0}")]
@@ -46,8 +46,8 @@ pub enum Failure {
     ReportedUnknown,
 }
 
-impl From<skep_sql::Error> for Failure {
-    fn from(error: skep_sql::Error) -> Self {
+impl From<skep_session::Error> for Failure {
+    fn from(error: skep_session::Error) -> Self {
         Self::Sql(Box::new(error))
     }
 }
@@ -56,7 +56,7 @@ impl Failure {
     /// Whether running the command again could make a change twice.
     pub fn is_outcome_unknown(&self) -> bool {
         match self {
-            Self::Sql(error) => error.kind() == skep_sql::ErrorKind::OutcomeUnknown,
+            Self::Sql(error) => error.kind() == skep_session::ErrorKind::OutcomeUnknown,
             other => matches!(other, Self::ReportedUnknown),
         }
     }

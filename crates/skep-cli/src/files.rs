@@ -1,7 +1,7 @@
 //! `skep scan` and `skep inspect`.
 
 use skep_core::Settings;
-use skep_sql::direct::Files;
+use skep_session::direct::Files;
 
 use crate::args::{Common, Inspect, Reading, Scan};
 use crate::failure::Result;

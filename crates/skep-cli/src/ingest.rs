@@ -6,14 +6,15 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use skep_core::settings::parse_duration;
-use skep_sql::{BadRecord, Caller, Dialect, Feed, OptionError, Step, Stream, Syntax};
+use skep_ingest::{BadRecord, Caller, Dialect, Feed, OptionError, Step, Stream, Syntax};
 
 use crate::args::Common;
 use crate::failure::{Failure, Result};
@@ -269,7 +270,7 @@ pub fn run(common: &Common, arguments: &Ingest) -> Result<()> {
     }
     let mut session = common.open(common.settings()?)?.session(&skep_txn::Engine::local_user());
     session.on_wait(|waiting| messages::warn(waiting));
-    let stream = session.stream(&arguments.table, arguments.source.as_deref())?;
+    let stream = Stream::open(&session, &arguments.table, arguments.source.as_deref())?;
     if arguments.print_offset {
         return Ok(writeln!(io::stdout(), "{}", Feed::committed(&stream)?)?);
     }

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use arrow::array::RecordBatch;
 use comfy_table::{CellAlignment, Table, presets};
 use skep_core::Field;
-use skep_sql::Rows;
+use skep_session::Rows;
 use skep_values::{Style, Tz, Value};
 
 use crate::failure::Result;
@@ -44,7 +44,7 @@ struct Printer {
 /// Quotes the CSV field that `text` has from `start` on, if it needs that.
 fn quote_field(text: &mut String, start: usize) {
     if text[start..].trim_ascii().is_empty()
-        || text[start..] == *skep_sql::NULL_ROW
+        || text[start..] == *skep_formats::records::NULL_ROW
         || text[start..].contains([',', '"', '\n', '\r'])
     {
         let field = text.split_off(start).replace('"', "\"\"");
@@ -85,7 +85,7 @@ impl Printer {
                 continue;
             }
             if self.format == Format::Csv && cells.clone().all(|(value, _)| value.is_null()) {
-                text.extend([&skep_sql::null_row(&self.columns, b','), "\n"]);
+                text.extend([&skep_formats::records::null_row(&self.columns, b','), "\n"]);
                 continue;
             }
             for (index, (value, ty)) in cells.enumerate() {

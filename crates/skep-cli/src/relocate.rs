@@ -1,6 +1,6 @@
 //! `skep relocate`.
 
-use skep_sql::Warehouse;
+use skep_session::Warehouse;
 use skep_txn::Completeness;
 
 use crate::args::Common;

@@ -9,7 +9,7 @@ use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Editor};
 use skep_hiveql::{is_blank, statement_end};
-use skep_sql::{Session, Warehouse};
+use skep_session::{Session, Warehouse};
 
 use crate::failure::{Failure, Result};
 use crate::output::Format;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use skep_hiveql::Position;
-use skep_sql::{Control, Session};
+use skep_session::{Control, Session};
 
 use crate::args::{Common, Sql};
 use crate::failure::{Failure, Result};

@@ -18,7 +18,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
-use skep_sql::distributed::{Cluster, Listener, Plan, failure_from_text};
+use skep_exec::distributed::{Cluster, Listener, Plan, failure_from_text};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::Sender;
 use tonic::transport::{Channel, Endpoint};

@@ -21,7 +21,7 @@ use datafusion_proto::logical_plan::to_proto::serialize_exprs;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use datafusion_proto::protobuf::LogicalExprNode;
 use prost::Message;
-use skep_sql::distributed::{Executor, Parcel, Plan, window_collector, window_function};
+use skep_exec::distributed::{Executor, Parcel, Plan, window_collector, window_function};
 
 use crate::joins::Sealed;
 

@@ -14,7 +14,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::{Count, Metric, MetricValue, MetricsSet};
 use datafusion::prelude::SessionConfig;
-use skep_sql::distributed::{Executor, Plan, failure_to_text};
+use skep_exec::distributed::{Executor, Plan, failure_to_text};
 
 use crate::chance::run_counter;
 use crate::joins::unseal;

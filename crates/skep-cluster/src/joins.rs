@@ -22,7 +22,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties,
     InputDistributionRequirements, Partitioning, PlanProperties, replace_children_if_necessary,
 };
-use skep_sql::distributed::Plan;
+use skep_exec::distributed::Plan;
 
 /// A join that Ballista does not take for one.
 #[derive(Debug)]

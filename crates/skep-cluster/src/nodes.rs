@@ -13,7 +13,7 @@ use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use skep_core::Settings;
-use skep_sql::distributed::Executor;
+use skep_exec::distributed::Executor;
 
 use crate::codec::Codec;
 use crate::engine::Engine;

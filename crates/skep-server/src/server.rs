@@ -3,19 +3,20 @@
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use prometheus_client::registry::Registry;
-use skep_sql::Warehouse;
+use skep_session::Warehouse;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
 use crate::connection::Connection;
-use crate::hs2::Sessions;
+use crate::hs2::{self, Sessions};
 use crate::metrics::Metrics;
 use crate::passwords::Passwords;
-use crate::{Config, Error, Port, Protocol, Result, hs2, http, listener, metastore, tls};
+use crate::{Config, Error, Port, Protocol, Result, http, listener, metastore, tls};
 
 /// What all connections share.
 pub(crate) struct Shared {

@@ -20,7 +20,7 @@ use skep_hiveql::{quoted_name, quoted_text};
 use crate::rows::exported_schema;
 use crate::{Error, Rows, Warehouse};
 
-fn external(error: impl Into<skep_sql::Error>) -> DataFusionError {
+fn external(error: impl Into<skep_session::Error>) -> DataFusionError {
     Error::new(error).into()
 }
 

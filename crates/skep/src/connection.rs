@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatchReader;
 use skep_hiveql::{Position, is_blank, statement_end};
-use skep_sql::{Control, Session};
+use skep_session::{Control, Session};
 
 use crate::{Error, Parameter, Result, Rows, StreamWriter};
 
@@ -41,7 +41,7 @@ impl Connection {
         self.rows(result)?.finish()
     }
 
-    fn rows(&self, result: skep_sql::Result<skep_sql::Rows>) -> Result<Rows> {
+    fn rows(&self, result: skep_session::Result<skep_session::Rows>) -> Result<Rows> {
         Ok(Rows::new(result.map_err(Error::new)?, self.0.settings().timestamp_precision))
     }
 
@@ -77,12 +77,12 @@ impl Connection {
     /// A writer that streams into `table`, which must be transactional and stored as ORC. It has this
     /// connection's user and settings, and commits apart from it.
     pub fn stream(&self, table: &str) -> Result<StreamWriter> {
-        self.0.stream(table, None).map(StreamWriter).map_err(Error::new)
+        skep_ingest::Stream::open(&self.0, table, None).map(StreamWriter).map_err(Error::new)
     }
 
     /// As [`stream`](Self::stream), for a writer that commits with its rows how far it has read `source`.
     pub fn stream_from(&self, table: &str, source: &str) -> Result<StreamWriter> {
-        self.0.stream(table, Some(source)).map(StreamWriter).map_err(Error::new)
+        skep_ingest::Stream::open(&self.0, table, Some(source)).map(StreamWriter).map_err(Error::new)
     }
 
     /// With `false`, a statement that changes rows opens a transaction if none is open, as `BEGIN` would.
@@ -130,6 +130,6 @@ impl Connection {
     }
 }
 
-fn arrays(parameters: &[Parameter]) -> skep_sql::Parameters {
+fn arrays(parameters: &[Parameter]) -> skep_session::Parameters {
     parameters.iter().map(|parameter| parameter.0.clone()).collect()
 }

@@ -2,17 +2,17 @@
 
 use std::fmt;
 
-pub use skep_sql::ErrorKind;
+pub use skep_session::ErrorKind;
 
 /// The result of a call on Skep.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure. Its message names the cause, and its [`kind`](Self::kind) says what to do about it.
 #[derive(Debug)]
-pub struct Error(Box<skep_sql::Error>);
+pub struct Error(Box<skep_session::Error>);
 
 impl Error {
-    pub(crate) fn new(cause: impl Into<skep_sql::Error>) -> Self {
+    pub(crate) fn new(cause: impl Into<skep_session::Error>) -> Self {
         Self(Box::new(cause.into()))
     }
 

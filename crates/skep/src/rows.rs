@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// has been taken or this is dropped.
 #[derive(Debug)]
 pub struct Rows {
-    rows: skep_sql::Rows,
+    rows: skep_session::Rows,
     precision: Precision,
     schema: SchemaRef,
     has_failed: bool,
@@ -29,7 +29,7 @@ pub(crate) fn exported_schema<'a>(
 }
 
 impl Rows {
-    pub(crate) fn new(rows: skep_sql::Rows, precision: Precision) -> Self {
+    pub(crate) fn new(rows: skep_session::Rows, precision: Precision) -> Self {
         let schema = exported_schema(rows.columns(), precision);
         Self { rows, precision, schema, has_failed: false }
     }
@@ -75,7 +75,7 @@ impl Rows {
     }
 
     /// `batch` with Arrow's own types for timestamps and intervals.
-    fn exported(&self, batch: &RecordBatch) -> skep_sql::Result<RecordBatch> {
+    fn exported(&self, batch: &RecordBatch) -> skep_session::Result<RecordBatch> {
         let columns = batch.columns().iter().zip(self.rows.columns());
         let arrays = columns.map(|(array, column)| export(array, &column.ty, self.precision));
         let arrays = arrays.collect::<skep_values::Result<_>>()?;

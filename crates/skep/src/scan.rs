@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use skep_core::{Form, Precision, Settings};
-use skep_sql::direct::{Files, parse_write_ids};
+use skep_session::direct::{Files, parse_write_ids};
 
 use crate::{Error, Result, Rows, Warehouse};
 
@@ -21,7 +21,7 @@ pub fn scan(path: impl AsRef<Path>, valid_write_ids: Option<&str>) -> Result<Row
     read(Files::new(&Settings::default(), valid, OPTION), path.as_ref())
 }
 
-fn read(files: skep_sql::Result<Files>, path: &Path) -> Result<Rows> {
+fn read(files: skep_session::Result<Files>, path: &Path) -> Result<Rows> {
     let rows = files.and_then(|files| files.scan_as(path, Form::Query)).map_err(Error::new)?;
     Ok(Rows::new(rows, Precision::Micros))
 }

@@ -1,7 +1,7 @@
 //! Streaming ingest.
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use skep_sql::{Dialect, Syntax};
+use skep_ingest::{Dialect, Syntax};
 
 use crate::{Canceller, Error, Result};
 
@@ -25,7 +25,7 @@ use crate::{Canceller, Error, Result};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]
-pub struct StreamWriter(pub(crate) skep_sql::Stream);
+pub struct StreamWriter(pub(crate) skep_ingest::Stream);
 
 impl StreamWriter {
     /// Adds rows. Columns, partition columns too, are matched by name and cast as `INSERT` would. One that is

@@ -10,7 +10,7 @@ use crate::{Connection, Error, Result};
 /// A directory of tables and its metastore. Clones share one compactor, which finishes its small jobs when
 /// the last clone and connection are dropped.
 #[derive(Clone, Debug)]
-pub struct Warehouse(pub(crate) skep_sql::Warehouse);
+pub struct Warehouse(pub(crate) skep_session::Warehouse);
 
 /// How to open a [`Warehouse`].
 #[derive(Clone, Default)]
@@ -54,10 +54,10 @@ impl Warehouse {
             if let Some(warning @ Warning::UnknownKey { .. }) =
                 settings.set(key, value).map_err(Error::new)?
             {
-                return Err(Error::new(skep_sql::Error::Unsupported(format!("a setting: {warning}"))));
+                return Err(Error::new(skep_session::Error::Unsupported(format!("a setting: {warning}"))));
             }
         }
-        skep_sql::Warehouse::open(dir.as_ref(), options.metastore.as_deref(), settings)
+        skep_session::Warehouse::open(dir.as_ref(), options.metastore.as_deref(), settings)
             .map(Self)
             .map_err(Error::new)
     }

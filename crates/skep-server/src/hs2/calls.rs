@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use skep_hiveql::quoted_name;
 use skep_metastore::Metastore;
-use skep_sql::Rows;
+use skep_session::Rows;
 use skep_thrift::Answer;
 use skep_thrift::hs2::*;
 
@@ -136,7 +136,7 @@ impl<'a> Caller<'a> {
             }
         };
         if let Err(error) = thread.spawn(run) {
-            operation.finish(Err(skep_sql::Error::Threads(error).into()));
+            operation.finish(Err(skep_session::Error::Threads(error).into()));
         }
         if !run_async {
             self.await_outcome(&operation).inspect_err(|_| session.0.remove(&id))?;

@@ -4,7 +4,7 @@
 use regex::Regex;
 use skep_core::{Field, Form, HiveType};
 use skep_metastore::{Column, KeyKind, Metastore, Table, TableKind, hive};
-use skep_sql::Rows;
+use skep_session::Rows;
 use skep_thrift::hs2::{Search, SearchColumns, SearchReferences};
 use skep_values::Value::{self, Int};
 
@@ -37,7 +37,7 @@ fn result(columns: &str, rows: impl IntoIterator<Item = Row>) -> Result<Rows> {
 /// Hive lets a dot match any character too, and impyla asks for everything as `.*`.
 fn matcher(pattern: &Option<String>) -> Result<Regex> {
     let pattern = pattern.as_ref().filter(|pattern| !pattern.is_empty());
-    Ok(skep_sql::matcher(pattern.map(|pattern| pattern.replace(".*", "%")).as_deref())?)
+    Ok(skep_session::matcher(pattern.map(|pattern| pattern.replace(".*", "%")).as_deref())?)
 }
 
 fn databases(store: &dyn Metastore, pattern: &Option<String>) -> Result<Vec<String>> {

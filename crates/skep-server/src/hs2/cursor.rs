@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use arrow::array::RecordBatch;
 use skep_core::HiveType;
-use skep_sql::Rows;
+use skep_session::Rows;
 use skep_thrift::Binary;
 use skep_thrift::hs2::*;
 use skep_values::{Style, Tz, Value};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use skep_core::HiveType;
-use skep_sql::{Control, Rows};
+use skep_session::{Control, Rows};
 use skep_thrift::hs2::{OperationStatus, Orientation, RowSet, Schema, State};
 use skep_values::{Tz, Value};
 
@@ -43,7 +43,7 @@ struct Progress {
 fn stopped(state: State) -> Failure {
     match state {
         State::TIMED_OUT => Failure::new("HYT00", "FAILED: the statement ran past its timeout"),
-        _ => skep_sql::Error::Cancelled.into(),
+        _ => skep_session::Error::Cancelled.into(),
     }
 }
 
@@ -64,10 +64,10 @@ impl Operation {
     pub fn run(&self, session: &Session, sql: &str, overlay: &BTreeMap<String, String>, metrics: &Metrics) {
         let rows = loop {
             if self.progress.lock().stopping.is_some() {
-                break Err(skep_sql::Error::Cancelled.into());
+                break Err(skep_session::Error::Cancelled.into());
             }
             let Some(mut guard) = session.sql.try_lock_for(TICK) else { continue };
-            let Some(session) = guard.as_mut() else { break Err(skep_sql::Error::Cancelled.into()) };
+            let Some(session) = guard.as_mut() else { break Err(skep_session::Error::Cancelled.into()) };
             let (has_result, log) = (session.has_result(sql), self.log.clone());
             self.progress.lock().has_result = Some(has_result);
             self.changed.notify_all();

@@ -26,7 +26,7 @@ pub(super) struct Session {
     key: Key,
     pub user: String,
     /// Empty once it has been closed.
-    pub sql: Mutex<Option<skep_sql::Session>>,
+    pub sql: Mutex<Option<skep_session::Session>>,
     operations: Mutex<BTreeMap<u64, Arc<Operation>>>,
     next_operation: AtomicU64,
     last_heard: Mutex<Instant>,
@@ -97,7 +97,12 @@ type Entry = (Arc<Session>, Arc<()>);
 pub(crate) struct Sessions(Mutex<HashMap<Key, Entry>>);
 
 impl Sessions {
-    pub(super) fn open(&self, shared: &Shared, user: String, sql: skep_sql::Session) -> Result<Arc<Session>> {
+    pub(super) fn open(
+        &self,
+        shared: &Shared,
+        user: String,
+        sql: skep_session::Session,
+    ) -> Result<Arc<Session>> {
         let (mut sessions, limit) = (self.0.lock(), shared.config.max_connections);
         if sessions.len() >= limit {
             shared.metrics.refuse("sessions");

@@ -1,6 +1,6 @@
 //! Failures as HiveServer2's clients expect them: a message and an SQLSTATE.
 
-use skep_sql::ErrorKind;
+use skep_session::ErrorKind;
 use skep_thrift::hs2::{Status, StatusCode};
 
 /// SQL's "transaction resolution unknown". Clients retry the class 40 by themselves, so `40003` will not do.
@@ -29,8 +29,8 @@ impl Failure {
     }
 }
 
-impl From<skep_sql::Error> for Failure {
-    fn from(error: skep_sql::Error) -> Self {
+impl From<skep_session::Error> for Failure {
+    fn from(error: skep_session::Error) -> Self {
         let sql_state = match error.kind() {
             ErrorKind::Syntax | ErrorKind::Invalid => "42000",
             ErrorKind::NotFound => "42S02",
@@ -50,7 +50,7 @@ impl From<skep_sql::Error> for Failure {
 
 impl From<skep_metastore::Error> for Failure {
     fn from(error: skep_metastore::Error) -> Self {
-        skep_sql::Error::from(error).into()
+        skep_session::Error::from(error).into()
     }
 }
 

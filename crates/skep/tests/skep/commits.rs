@@ -152,7 +152,7 @@ fn path_of_a_name_finds_the_table_that_has_it() {
     lab.run(&format!("CREATE TABLE t {ACID} AS SELECT 1 AS n; ALTER TABLE t RENAME TO u; CREATE TABLE t {ACID} AS SELECT 2 AS n"));
     assert!(lab.rows("dfs -ls ${dir}/warehouse/t").concat().contains("/t.v"));
     assert!(lab.rows("dfs -ls u").concat().contains("/t/delta_"));
-    let files = skep_sql::direct::Files::new(&Default::default(), None, "a list").unwrap();
+    let files = skep_session::direct::Files::new(&Default::default(), None, "a list").unwrap();
     for (name, value) in [("u", 1), ("t", 2)] {
         let batch = files.scan(&lab.path("warehouse").join(name)).unwrap().next().unwrap().unwrap();
         assert_eq!(batch.column(0).as_ref(), &arrow::array::Int32Array::from(vec![value]));

@@ -10,7 +10,7 @@ use std::{fmt, io};
 
 use skep_core::storage::{Entry, FileReader, FileWriter, Owner, Result, Status, Storage, StorageError};
 use skep_core::{Settings, TestClock};
-use skep_sql::{Session, Warehouse};
+use skep_session::{Session, Warehouse};
 use skep_txn::Engine;
 use skep_values::{Style, Tz, Value};
 use tempfile::TempDir;
@@ -161,7 +161,7 @@ pub fn pass(warehouse: &Warehouse) -> std::result::Result<Vec<String>, String> {
 }
 
 /// Runs statements that semicolons separate, and gives the rows of the last, sorted, with spaces between the values.
-pub fn run(session: &mut Session, script: &str) -> skep_sql::Result<Vec<String>> {
+pub fn run(session: &mut Session, script: &str) -> skep_session::Result<Vec<String>> {
     let mut lines = Vec::new();
     for sql in script.split(';').filter(|sql| !sql.trim().is_empty()) {
         lines.clear();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use skep_sql::Warehouse;
+use skep_session::Warehouse;
 
 use crate::rig::{self, Rig, must, run, size};
 use crate::store::Fate;

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use skep_core::{Clock, Millis};
-use skep_sql::Session;
+use skep_session::Session;
 
 use crate::rig::{Rig, must, run, size};
 

@@ -1,0 +1,253 @@
+//! The units of a scan, and finding those of a partition.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use skep_acid::{Cache, DataFile, Layout, Matching, Plan, Pruning, Snapshot, Split, list_files};
+use skep_core::{Field, Form};
+use skep_formats::parquet::Footer;
+use skep_formats::records::RecordFile;
+use skep_formats::text::TextFormat;
+use skep_metastore::{Acid, FileFormat, Partition, StorageFormat, Table};
+use skep_txn::Engine;
+use skep_values::{Builder, Value};
+
+use crate::runner::Runner;
+use crate::{Error, Result};
+
+/// The table property that makes ORC columns match by position.
+pub const POSITIONAL: &str = "orc.force.positional.evolution";
+
+/// What a piece reads.
+#[derive(Clone)]
+pub enum Content {
+    /// A stripe of an ORC file.
+    Stripe(Split),
+    /// A row group of a Parquet file, by number.
+    RowGroup(PathBuf, Arc<Footer>, usize),
+    /// A file of a text table.
+    Text(PathBuf, Arc<TextFormat>),
+    /// A user's CSV or JSON file.
+    Records(PathBuf, Arc<RecordFile>),
+}
+
+/// What one thread reads from start to end.
+#[derive(Clone)]
+pub struct Piece {
+    /// What it reads.
+    pub content: Content,
+    /// The values that all its rows have, such as their partition's.
+    pub constants: Arc<[ScalarValue]>,
+    /// Its size in storage.
+    pub bytes: u64,
+    /// Its live rows, or a guess.
+    pub rows: u64,
+    /// Whether `rows` is more than a guess.
+    pub exact: bool,
+}
+
+impl Piece {
+    /// The piece that reads a stripe.
+    pub fn of_split(split: Split) -> Self {
+        let (bytes, live) = (split.bytes(), split.live_rows());
+        Self {
+            bytes,
+            rows: live.unwrap_or(split.rows()),
+            exact: live.is_some(),
+            content: Content::Stripe(split),
+            constants: Arc::default(),
+        }
+    }
+
+    /// The piece that reads a whole text file.
+    pub fn of_text(content: Content, bytes: u64) -> Self {
+        Self { content, constants: Arc::default(), bytes, rows: bytes / 64 + 1, exact: false }
+    }
+
+    /// Whether it is a user's CSV or JSON file.
+    pub fn is_records(&self) -> bool {
+        matches!(self.content, Content::Records(..))
+    }
+
+    /// Its file.
+    pub fn path(&self) -> &Path {
+        match &self.content {
+            Content::Stripe(split) => split.path(),
+            Content::RowGroup(path, ..) | Content::Text(path, _) | Content::Records(path, _) => path,
+        }
+    }
+
+    /// Gives all of `pieces` these `values` of `fields`.
+    pub fn with_constants(
+        mut pieces: Vec<Self>,
+        fields: &[Field],
+        values: Vec<Value<'_>>,
+        form: Form,
+    ) -> Result<Vec<Self>> {
+        let scalar = |(field, value): (&Field, Value<'_>)| {
+            Ok(ScalarValue::try_from_array(&Builder::collect(&field.ty, form, [value])?, 0)?)
+        };
+        let constants: Arc<[_]> = fields.iter().zip(values).map(scalar).collect::<Result<_>>()?;
+        pieces.iter_mut().for_each(|piece| piece.constants = constants.clone());
+        Ok(pieces)
+    }
+}
+
+impl std::fmt::Debug for Piece {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Piece").field(&self.path()).finish()
+    }
+}
+
+/// How a table's columns are found in ORC files of plain rows. Skep wrote a managed table's files in its
+/// column order, so a renamed column is still found. Anyone may have written an external table's.
+pub fn matching(table: &Table) -> Matching {
+    let by_position = match table.properties.get(POSITIONAL) {
+        Some(_) => table.properties.is_true(POSITIONAL),
+        None => table.is_declared_managed(),
+    };
+    if by_position || table.is_transactional() { Matching::Position } else { Matching::Name }
+}
+
+/// Finds the pieces of one table.
+pub struct Finder<'a> {
+    runner: &'a Runner,
+    table: &'a Table,
+    /// Whose commit records the files are compared with.
+    engine: Option<Engine>,
+    orc: skep_acid::Table,
+    /// What lets it pass over stripes.
+    pub pruning: Pruning,
+    /// Whether it has met a delta of ACID version 1.
+    pub version_1: bool,
+}
+
+impl<'a> Finder<'a> {
+    /// A finder for `table`, which keeps footers and deletes in `cache`.
+    pub fn new(runner: &'a Runner, table: &'a Table, cache: Option<&Arc<Cache>>) -> Self {
+        let mut orc = skep_acid::Table::new(runner.storage.clone(), table.fields());
+        if let Some(cache) = cache.filter(|_| table.acid() == Acid::Full) {
+            orc = orc.with_cache(cache.clone(), table.id.0 as u64);
+        }
+        Self { runner, table, engine: None, orc, pruning: Pruning::default(), version_1: false }
+    }
+
+    /// Makes it fail on a transactional table's file that was committed in `engine`, and is missing or resized.
+    pub fn verifying(self, engine: &Engine) -> Self {
+        Self { engine: Some(engine.clone()), ..self }
+    }
+
+    /// The partition in `dir` as `snapshot` sees it.
+    pub fn layout(&self, partition: &Partition, dir: &Path, snapshot: &Snapshot) -> Result<Layout> {
+        let layout = Layout::read(&*self.runner.storage, dir, snapshot)?;
+        if let Some(engine) = &self.engine {
+            engine.verify_files(self.table, partition, snapshot, &layout)?;
+        }
+        Ok(layout)
+    }
+
+    /// The scan of a partition of a full ACID table.
+    pub fn plan(&self, partition: &Partition, dir: &Path, snapshot: &Snapshot) -> Result<Plan> {
+        Ok(self.orc.plan_layout(&self.layout(partition, dir, snapshot)?, snapshot, &self.pruning)?)
+    }
+
+    /// The pieces of the partition in `dir`. A transactional table needs a `snapshot`.
+    pub fn of_partition(
+        &mut self,
+        partition: &Partition,
+        dir: &Path,
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Vec<Piece>> {
+        if let (Acid::Full, Some(snapshot)) = (self.table.acid(), snapshot) {
+            let plan = self.plan(partition, dir, snapshot)?;
+            self.version_1 |= plan.version_1;
+            return Ok(plan.splits.into_iter().map(Piece::of_split).collect());
+        }
+        self.of_files(&partition.format, self.files(partition, dir, snapshot)?)
+    }
+
+    /// The live data files of the partition in `dir`.
+    pub fn files(
+        &self,
+        partition: &Partition,
+        dir: &Path,
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Vec<DataFile>> {
+        let storage = &*self.runner.storage;
+        if let Some(snapshot) = snapshot {
+            return Ok(self.layout(partition, dir, snapshot)?.data_files(storage)?);
+        } else if storage.status(dir)?.is_none() {
+            return Ok(Vec::new());
+        }
+        let files = list_files(storage, dir)?;
+        match files.iter().find(|file| skep_acid::enclosing_delta(&file.path, dir).is_some()) {
+            None => Ok(files),
+            Some(file) => Err(Error::path(
+                &file.path,
+                format!(
+                    "it belongs to a transactional table, which {} is not; create the table without EXTERNAL and with 'transactional'='true'",
+                    self.table.name
+                ),
+            )),
+        }
+    }
+
+    /// The pieces of files of plain rows.
+    pub fn of_files(&self, format: &StorageFormat, mut files: Vec<DataFile>) -> Result<Vec<Piece>> {
+        files.retain(|file| file.size > 0);
+        let mut pieces = Vec::new();
+        match format.file {
+            FileFormat::Orc => {
+                let paths: Vec<_> = files.into_iter().map(|file| file.path).collect();
+                if let (Matching::Name, Some(first)) = (matching(self.table), paths.first()) {
+                    self.remark_on_names(first)?;
+                }
+                pieces.extend(
+                    self.orc
+                        .plan_plain(&paths, matching(self.table), &self.pruning)?
+                        .into_iter()
+                        .map(Piece::of_split),
+                );
+            }
+            FileFormat::Parquet => {
+                for DataFile { path, .. } in files {
+                    let footer = Arc::new(Footer::read(&self.runner.storage.open(&path)?)?);
+                    pieces.extend(footer.row_groups().enumerate().map(|(group, (rows, bytes))| {
+                        let content = Content::RowGroup(path.clone(), footer.clone(), group);
+                        Piece { content, constants: Arc::default(), bytes, rows, exact: true }
+                    }));
+                }
+            }
+            FileFormat::Text => {
+                let text = Arc::new(TextFormat::new(
+                    &format.serde,
+                    &format.serde_properties,
+                    &self.table.properties,
+                )?);
+                pieces.extend(
+                    files
+                        .into_iter()
+                        .map(|file| Piece::of_text(Content::Text(file.path, text.clone()), file.size)),
+                );
+            }
+        }
+        Ok(pieces)
+    }
+
+    /// A column that a file lacks may have been added since. If the file has others instead, it is more
+    /// likely misnamed.
+    fn remark_on_names(&self, path: &Path) -> Result<()> {
+        let tail = skep_orc::Tail::read(&self.runner.storage.open(path)?, None)?;
+        let fields = self.table.fields();
+        let columns = tail.project(&[], &fields, Matching::Name, Form::Query);
+        if columns.iter().filter(|column| !column.is_missing()).count() < tail.fields().len() {
+            for (_, field) in columns.iter().zip(&fields).filter(|(column, _)| column.is_missing()) {
+                self.runner.remarks.add("columns are not in their ORC file, and read as NULL", || {
+                    format!("{} in {}", field.name, path.display())
+                });
+            }
+        }
+        Ok(())
+    }
+}

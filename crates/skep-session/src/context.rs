@@ -1,0 +1,156 @@
+//! What one statement knows of its session.
+
+use std::cell::RefCell;
+use std::fs::Permissions;
+use std::ops::Deref;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::OnceLock;
+
+use skep_core::TableName;
+use skep_core::storage::StorageError;
+use skep_exec::Runner;
+use skep_exec::write::Rules;
+use skep_functions::suggestion;
+use skep_hiveql::ast::ObjectName;
+use skep_metastore::{Blocker, Database, Table};
+use skep_txn::{CatalogView, Engine, Wait};
+use tempfile::TempDir;
+
+use crate::query::Computed;
+use crate::read::Tables;
+use crate::session::Registered;
+use crate::{Control, Error, Parameters, Result, Warehouse};
+
+pub(crate) type OnWait = dyn Fn(&str) + Send + Sync;
+
+/// A session's temporary tables. They live in a warehouse of their own, so they can be all that other
+/// tables can, and leave no trace in the shared catalog.
+#[derive(Default)]
+pub(crate) struct Temporary(OnceLock<(Engine, TempDir)>);
+
+impl Temporary {
+    pub fn get(&self) -> Option<&Engine> {
+        self.0.get().map(|(engine, _)| engine)
+    }
+
+    /// `settings` are the warehouse's, for a table with a remote `LOCATION`.
+    pub fn create(&self, settings: &skep_core::Settings) -> Result<&Engine> {
+        if let Some(engine) = self.get() {
+            return Ok(engine);
+        }
+        let dir = tempfile::Builder::new()
+            .prefix(&skep_core::storage::scratch_prefix())
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
+            .map_err(StorageError::of("create a directory in", &std::env::temp_dir()))?;
+        let engine = Engine::open_on(
+            std::sync::Arc::new(skep_remote::Router::new(settings)),
+            dir.path(),
+            None,
+            settings,
+        )?;
+        Ok(&self.0.get_or_init(|| (engine, dir)).0)
+    }
+}
+
+/// A statement's surroundings.
+pub struct Context<'a> {
+    pub(crate) runner: Runner,
+    pub(crate) warehouse: &'a Warehouse,
+    /// Begins its transactions.
+    pub session: &'a skep_txn::Session,
+    pub(crate) temporary: &'a Temporary,
+    pub(crate) registered: &'a Registered,
+    /// One set, or for an `INSERT` of `VALUES` several.
+    pub(crate) parameters: &'a [Parameters],
+    pub(crate) on_wait: Option<&'a OnWait>,
+    pub(crate) text: &'a str,
+    pub(crate) in_transaction: bool,
+    /// What its transaction sees of the warehouse, or until it has one the latest state.
+    pub(crate) view: RefCell<CatalogView>,
+    pub(crate) computed: RefCell<Computed>,
+}
+
+impl Deref for Context<'_> {
+    type Target = Runner;
+
+    fn deref(&self) -> &Runner {
+        &self.runner
+    }
+}
+
+impl Context<'_> {
+    pub(crate) fn name(&self, name: &ObjectName) -> TableName {
+        self.env.table_name(name)
+    }
+
+    /// Whether `name` is one of the temporary tables.
+    pub fn is_temporary(&self, name: &TableName) -> Result<bool> {
+        Ok(self.temporary.get().map(|engine| engine.metastore().table(name)).transpose()?.flatten().is_some())
+    }
+
+    /// The warehouse that holds `name`. A temporary table hides a lasting one.
+    pub(crate) fn engine_of(&self, name: &TableName) -> Result<&Engine> {
+        if self.is_temporary(name)? {
+            self.temporary.create(self.warehouse.settings())
+        } else {
+            Ok(self.warehouse.engine())
+        }
+    }
+
+    /// The warehouse's catalog, as the statement sees it.
+    pub(crate) fn catalog(&self) -> CatalogView {
+        self.view.borrow().clone()
+    }
+
+    /// The catalog that has `name`.
+    pub(crate) fn catalog_of(&self, name: &TableName) -> Result<CatalogView> {
+        Ok(if self.is_temporary(name)? { self.engine_of(name)?.catalog() } else { self.catalog() })
+    }
+
+    pub(crate) fn database(&self, name: &str) -> Result<Database> {
+        Ok(self.catalog().existing_database(name)?)
+    }
+
+    /// The table or view `name`.
+    pub(crate) fn find(&self, name: &TableName) -> Result<Option<Table>> {
+        Ok(self.catalog_of(name)?.table(name)?)
+    }
+
+    /// As [`find`](Self::find), for a table that must exist.
+    pub(crate) fn table(&self, name: &TableName) -> Result<Table> {
+        if let Some(table) = self.find(name)? {
+            return Ok(table);
+        }
+        let others = self.catalog().tables(&name.database)?;
+        let hint = suggestion(&name.table, others.iter().map(|other| other.name.table.as_str()));
+        Err(Error::NoSuchTable { name: name.clone(), hint })
+    }
+
+    /// The table `name`, for a statement that cannot `action` a view.
+    pub fn stored_table(&self, name: &ObjectName, action: &'static str) -> Result<Table> {
+        let table = self.table(&self.name(name))?;
+        if table.is_view() { Err(Error::refused(action, &table.name, "it is a view")) } else { Ok(table) }
+    }
+
+    /// The constraints of `table`, ready to test rows.
+    pub fn rules(&self, table: &Table) -> Result<Rules> {
+        Rules::bind(&mut Tables::new(self), &self.env, table)
+    }
+
+    /// Calls `lock` with this statement's way of waiting.
+    pub fn waiting<T>(&self, lock: impl FnOnce(&Wait<'_>) -> skep_txn::Result<T>) -> Result<T> {
+        waiting(self.text, &self.control, self.on_wait, lock)
+    }
+}
+
+/// Calls `lock` with a way of waiting that can be cancelled, and that says who is in the way.
+pub(crate) fn waiting<T>(
+    statement: &str,
+    control: &Control,
+    on_wait: Option<&OnWait>,
+    lock: impl FnOnce(&Wait<'_>) -> skep_txn::Result<T>,
+) -> Result<T> {
+    let tell = |blocker: &Blocker| on_wait.map_or((), |on_wait| on_wait(&format!("waiting for {blocker}")));
+    Ok(lock(&Wait { statement, cancel: Some(&control.cancelled), on_wait: Some(&tell), budget: None })?)
+}

@@ -1,0 +1,73 @@
+//! `CREATE VIEW` and `ALTER VIEW … AS`.
+
+use skep_binder::Binder;
+use skep_hiveql::ast::{CreateView, Query};
+use skep_metastore::{FileFormat, Table, TableKind};
+use skep_txn::{Access, NewRows, Operation};
+
+use super::definition;
+use crate::context::Context;
+use crate::read::Tables;
+use crate::task::Task;
+use crate::{Error, Result};
+
+/// Makes `view` stand for `query`, whose text is `sql`.
+pub(super) fn define(cx: &Context<'_>, view: &mut Table, sql: &str, query: &Query) -> Result<()> {
+    let mut tables = Tables::new(cx);
+    let bound = Binder::new(&mut tables, cx.env.clone()).bind_query(query)?;
+    if tables.reads_registered {
+        return Err(Error::refused("define", &view.name, "a view cannot use registered Arrow data"));
+    }
+    for used in &tables.assumed {
+        if used.name == view.name || cx.is_temporary(&used.name)? {
+            return Err(Error::refused(
+                "define",
+                &view.name,
+                format!("a view cannot use itself or a temporary table, and it uses {}", used.name),
+            ));
+        }
+    }
+    view.columns = bound.columns.into_iter().map(Into::into).collect();
+    view.kind = TableKind::View { sql: sql.into(), database: cx.env.database.clone() };
+    Ok(())
+}
+
+pub(crate) fn create_view<'a>(cx: &'a Context<'a>, statement: &'a CreateView) -> Result<Task<'a>> {
+    let (mut view, at) =
+        (Table::new(cx.name(&statement.name), Vec::new(), FileFormat::Text.into()), statement.name.at);
+    define(cx, &mut view, &statement.text, &statement.query)?;
+    if !statement.columns.is_empty() && statement.columns.len() != view.columns.len() {
+        return Err(Error::invalid(
+            at,
+            format!(
+                "the view names {} columns, but its query has {}",
+                statement.columns.len(),
+                view.columns.len()
+            ),
+        ));
+    }
+    for (column, (name, comment)) in view.columns.iter_mut().zip(&statement.columns) {
+        (column.field.name, column.comment) = (name.text.clone(), comment.clone());
+    }
+    view.properties.extend(statement.comment.iter().map(|comment| ("comment", comment.as_str())));
+    definition::set_properties(&mut view, &statement.properties)?;
+    definition::check(cx, &view, "create", at)?;
+    let access = Access::name(&view.name, Operation::Define);
+    let task = Task::silent(move |transactions| {
+        let txn = transactions.lasting()?;
+        match txn.catalog().table(&view.name)? {
+            Some(old) if statement.or_replace && old.is_view() => {
+                txn.alter_table(Table {
+                    kind: view.kind,
+                    columns: view.columns,
+                    properties: view.properties,
+                    ..old
+                })?;
+            }
+            Some(_) if statement.if_not_exists => {}
+            _ => drop(txn.create_table(view, NewRows::None)?),
+        }
+        Ok(())
+    });
+    Ok(task.locking([access]))
+}

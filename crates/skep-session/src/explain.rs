@@ -1,0 +1,54 @@
+//! `EXPLAIN`, `EXPLAIN ANALYZE` and `EXPLAIN LOCKS`.
+
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use skep_exec::runner::Spread;
+use skep_hiveql::ast::{ExplainKind, Statement};
+use skep_txn::lock_list;
+
+use crate::context::Context;
+use crate::task::{self, Task};
+use crate::{Error, Result, Rows};
+
+pub(crate) fn prepare<'a>(
+    cx: &'a Context<'a>,
+    kind: ExplainKind,
+    statement: &'a Statement,
+) -> Result<Task<'a>> {
+    let Task { accesses, steps, .. } = task::prepare(cx, statement)?;
+    let locks = lock_list(&accesses).into_iter().map(|lock| [lock.object.to_string(), lock.mode.to_string()]);
+    if kind == ExplainKind::Locks {
+        return Ok(Task::new(|_| Rows::of_text(["object", "mode"], locks)));
+    } else if kind == ExplainKind::Analyze && !matches!(statement, Statement::Query(_)) {
+        return Err(Error::Unsupported("EXPLAIN ANALYZE of anything but a query".into()));
+    }
+    let shown = steps.clone();
+    let task = Task::new(move |transactions| {
+        let mut lines = Vec::new();
+        if steps.is_empty() {
+            lines.push("No query runs".to_owned());
+            lines.extend(locks.map(|[object, mode]| format!("  Lock {object} {mode}")));
+        }
+        for (step, query) in steps {
+            let indent = if step.is_empty() { "" } else { "  " };
+            lines.extend(Some(step).filter(|step| !step.is_empty()));
+            let Some(query) = query else { continue };
+            let (plan, mut spread) = query.resolved(cx, transactions)?;
+            if spread == Spread::Cluster {
+                lines.push(format!("{indent}Runs on the cluster. In this process, it would run as:"));
+                spread = Spread::Threads;
+            }
+            let execution = cx.physical(&plan, spread)?;
+            let plan = execution.plan.clone();
+            let display = match kind {
+                ExplainKind::Analyze => {
+                    cx.stream(execution)?.try_for_each(|batch| batch.map(drop))?;
+                    DisplayableExecutionPlan::with_metrics(&*plan)
+                }
+                _ => DisplayableExecutionPlan::new(&*plan),
+            };
+            lines.extend(display.indent(false).to_string().lines().map(|line| format!("{indent}{line}")));
+        }
+        Rows::of_text(["explain"], lines.into_iter().map(|line| [line]))
+    });
+    Ok(shown.iter().fold(task, |task, (_, query)| task.running(String::new(), query.as_ref())))
+}

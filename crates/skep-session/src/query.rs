@@ -1,0 +1,126 @@
+//! A query from its syntax tree to its rows.
+
+use arrow::array::ArrayRef;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::logical_expr::LogicalPlan;
+use skep_binder::{Binder, Bound};
+use skep_core::{Field, Form, TableName};
+use skep_exec::distributed::with_subquery_values;
+use skep_exec::runner::{Execution, Spread};
+use skep_exec::scan::TableScan;
+use skep_hiveql::ast;
+use skep_metastore::Table;
+use skep_txn::{Access, Operation};
+
+use crate::context::Context;
+use crate::read::{self, Resolver, Tables};
+use crate::task::Task;
+use crate::transactions::Transactions;
+use crate::{Error, Result, Rows};
+
+const CORRELATION: &str = "this correlated subquery, which may use the row of the query just around it only in \
+    WHERE, and not below a LIMIT, a window or a set operation; write it as a join";
+
+/// An optimised plan that does not yet know which files it reads.
+#[derive(Clone)]
+pub(crate) struct Query {
+    plan: LogicalPlan,
+    /// Its reads, each as narrow as its filters allow.
+    pub accesses: Vec<Access>,
+    /// The tables and views that it was bound to.
+    pub assumed: Vec<Table>,
+    /// The table whose rows it deletes or updates.
+    pub changes: Option<TableName>,
+    /// Whether it must run in this process, whatever it reads.
+    pub stays: bool,
+}
+
+/// The values that binding a statement needs from queries, such as a version of `table_changes`.
+///
+/// Binding reads no table. So it stops at the first value that it lacks, that is computed in the statement's
+/// transaction, and the statement is bound again.
+#[derive(Default)]
+pub(crate) struct Computed {
+    /// In the order in which they are asked for.
+    pub values: Vec<ArrayRef>,
+    /// How many of them this binding has taken.
+    pub taken: usize,
+    /// The query of the next one, and its column.
+    pub wanted: Option<(Query, Vec<Field>)>,
+}
+
+impl Query {
+    pub fn new(cx: &Context<'_>, plan: &LogicalPlan, assumed: Vec<Table>) -> Result<Self> {
+        let (plan, mut accesses) = (cx.optimize(&skep_binder::tie_subqueries(plan.clone())?)?, Vec::new());
+        plan.apply_with_subqueries(|node| {
+            if node.contains_outer_reference() {
+                return Err(Error::Unsupported(CORRELATION.into()).into());
+            }
+            if let Some(scan) = TableScan::of(node) {
+                accesses.extend(read::accesses(&scan, cx)?);
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        // Views, and tables whose scans the optimiser removed, must stay as they are too.
+        let unread = |table: &&Table| {
+            accesses.iter().all(|access| access.object.table_name().as_ref() != Some(&table.name))
+        };
+        let unread: Vec<_> =
+            assumed.iter().filter(unread).map(|table| Access::table(table, Operation::Read)).collect();
+        accesses.extend(unread);
+        Ok(Self { plan, accesses, assumed, changes: None, stays: false })
+    }
+
+    /// Binds a query with `bind`, and gives it with its columns.
+    pub fn bind(
+        cx: &Context<'_>,
+        bind: impl FnOnce(&mut Binder<'_>) -> skep_functions::Result<Bound>,
+    ) -> Result<(Self, Vec<Field>)> {
+        let mut tables = Tables::new(cx);
+        let Bound { plan, columns } = bind(&mut Binder::new(&mut tables, cx.env.clone()))?;
+        Ok((Self::new(cx, &plan, tables.assumed)?, columns))
+    }
+
+    /// The plan with the files that the snapshot reads, and where it should run.
+    pub fn resolved(
+        &self,
+        cx: &Context<'_>,
+        transactions: &mut Transactions<'_>,
+    ) -> Result<(LogicalPlan, Spread)> {
+        let (mut resolver, mut failure) = (Resolver::new(cx, transactions, self.changes.as_ref()), None);
+        let plan = self.plan.clone().transform_up_with_subqueries(|node| match resolver.resolve(&node) {
+            Ok(Some(resolved)) => Ok(Transformed::yes(resolved)),
+            Ok(None) => Ok(Transformed::no(node)),
+            // Kept whole, so that the caller can tell whether to try again.
+            Err(error) => {
+                failure = Some(error);
+                Ok(Transformed::new(node, false, TreeNodeRecursion::Stop))
+            }
+        })?;
+        failure.map_or(Ok((plan.data, resolver.spread(self.stays))), Err)
+    }
+
+    /// Finds the files that the snapshot reads, and plans the rest.
+    pub fn execution(&self, cx: &Context<'_>, transactions: &mut Transactions<'_>) -> Result<Execution> {
+        match self.resolved(cx, transactions)? {
+            (plan, Spread::Cluster) => cx.physical(&with_subquery_values(cx, plan)?, Spread::Cluster),
+            (plan, spread) => cx.physical(&plan, spread),
+        }
+    }
+
+    pub fn rows(
+        &self,
+        cx: &Context<'_>,
+        transactions: &mut Transactions<'_>,
+        columns: Vec<Field>,
+    ) -> Result<Rows> {
+        Ok(Rows::new(columns, Form::Query, cx.stream(self.execution(cx, transactions)?)?))
+    }
+}
+
+pub(crate) fn prepare<'a>(cx: &'a Context<'a>, select: &ast::Query) -> Result<Task<'a>> {
+    let (query, columns) = Query::bind(cx, |binder| binder.bind_query(select))?;
+    let shown = query.clone();
+    Ok(Task::new(move |transactions| query.rows(cx, transactions, columns))
+        .running(String::new(), Some(&shown)))
+}

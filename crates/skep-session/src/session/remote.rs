@@ -1,0 +1,82 @@
+//! What a server needs of a session beyond running statements.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use skep_core::Settings;
+use skep_exec::runtime;
+use skep_hiveql::ast::Statement;
+
+use super::Session;
+use crate::{Control, Error, Result, Rows, Warehouse};
+
+/// Settings that would have the server connect elsewhere, or spend more than its operator chose.
+const OPERATOR_ONLY: [&str; 4] =
+    ["hive.zookeeper.quorum", "hive.zookeeper.client.port", "skep.memory.limit", "skep.threads"];
+
+impl Warehouse {
+    /// Starts a session of a `user` who is not on this machine, and so sees no environment variable and
+    /// cannot change the operator's settings.
+    pub fn remote_session(&self, user: &str) -> Session {
+        let mut session = self.session(user);
+        session.variables.remote = true;
+        session.settings = session.initial_settings();
+        session
+    }
+}
+
+impl Session {
+    /// Fails if this is a remote session, and `settings` differ from its own in one that is the operator's.
+    pub(super) fn require_allowed(&self, settings: &Settings) -> Result<()> {
+        match OPERATOR_ONLY.iter().find(|key| settings.reveal(key) != self.settings.reveal(key)) {
+            Some(key) if self.variables.remote => {
+                Err(Error::Unsupported(format!("changing {key} from a remote session")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether `sql` is a statement that has a result. One that cannot be parsed has none.
+    pub fn has_result(&self, sql: &str) -> bool {
+        use Statement::*;
+        runtime::with_stack(sql.len(), || {
+            let text = self.variables.substitute(sql, &self.settings).unwrap_or_default();
+            matches!(
+                skep_hiveql::parse_statement(&text),
+                Ok(Query(_)
+                    | Show(_)
+                    | Describe { .. }
+                    | DescribeDatabase { .. }
+                    | Explain { .. }
+                    | ListFiles { .. }
+                    | Set { value: None, .. }
+                    | Repair { repair: false, .. })
+            )
+        })
+    }
+
+    /// Runs one statement under a `control` of its own, so that cancelling it leaves the session's other
+    /// open results alone. The settings in `overlay` hold for this statement only.
+    pub fn execute_apart(
+        &mut self,
+        sql: &str,
+        overlay: &BTreeMap<String, String>,
+        control: Arc<Control>,
+    ) -> Result<Rows> {
+        self.control = control;
+        let before = self.settings.clone();
+        let result = overlay.iter().try_for_each(|(key, value)| self.set(key, value));
+        let overlaid = self.settings.clone();
+        let result = result.and_then(|()| self.execute(sql));
+        // A `SET` must outlive its statement.
+        let after = std::mem::replace(&mut self.settings, before);
+        if overlay.is_empty() {
+            self.settings = after;
+        } else {
+            for key in after.all().into_keys().filter(|key| overlaid.reveal(key) != after.reveal(key)) {
+                self.settings.copy_from(&after, key);
+            }
+        }
+        result
+    }
+}

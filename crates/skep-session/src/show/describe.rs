@@ -1,0 +1,235 @@
+//! `DESCRIBE`.
+
+use skep_core::{Field, HiveType, Millis, Properties};
+use skep_hiveql::ast::{Name, ObjectName, PartitionSpec};
+use skep_metastore::properties::COLUMN_STATISTICS;
+use skep_metastore::{Column, Partition, StorageFormat, Table, TableKind};
+
+use super::{SYSTEM_DATABASE, create, system_table};
+use crate::context::Context;
+use crate::partition_spec::Spec;
+use crate::write::target;
+use crate::{Result, Rows, paths};
+
+/// The three columns of a description, line by line.
+#[derive(Default)]
+struct Lines(Vec<[String; 3]>);
+
+impl Lines {
+    fn add(&mut self, cells: [&str; 3]) {
+        self.0.push(cells.map(str::to_owned));
+    }
+
+    fn fact(&mut self, label: &str, value: impl ToString) {
+        self.add([label, &value.to_string(), ""]);
+    }
+
+    fn heading(&mut self, text: &str) {
+        self.add([""; 3]);
+        self.fact(text, "");
+    }
+
+    fn columns<'c>(&mut self, columns: impl IntoIterator<Item = &'c Column>) {
+        for Column { field, comment, .. } in columns {
+            self.add([&field.name, &field.ty.to_string(), comment.as_deref().unwrap_or_default()]);
+        }
+    }
+
+    fn pairs(&mut self, label: &str, properties: &Properties) {
+        self.0.extend((!properties.is_empty()).then(|| [label.to_owned(), String::new(), String::new()]));
+        let printable = |text: &str| {
+            text.chars()
+                .map(
+                    |next| {
+                        if next.is_control() { next.escape_default().to_string() } else { next.to_string() }
+                    },
+                )
+                .collect::<String>()
+        };
+        properties.iter().for_each(|(key, value)| self.add(["", key, &printable(value)]));
+    }
+
+    fn storage(&mut self, table: &Table, format: &StorageFormat) {
+        let (input, output) = format.file.hadoop_classes();
+        let bucketing = table.bucketing.as_ref();
+        let sorted = bucketing
+            .iter()
+            .flat_map(|bucketing| &bucketing.sorted_by)
+            .map(|key| format!("Order(col:{}, order:{})", key.name, u8::from(!key.descending)));
+        self.heading("# Storage Information");
+        self.fact("SerDe Library:", &format.serde);
+        self.fact("InputFormat:", input);
+        self.fact("OutputFormat:", output);
+        self.fact("Compressed:", "No");
+        self.fact("Num Buckets:", bucketing.map_or(-1, |bucketing| i64::from(bucketing.count)));
+        self.fact(
+            "Bucket Columns:",
+            format!("[{}]", bucketing.map(|bucketing| bucketing.columns.join(", ")).unwrap_or_default()),
+        );
+        self.fact("Sort Columns:", format!("[{}]", sorted.collect::<Vec<_>>().join(", ")));
+        self.pairs("Storage Desc Params:", &format.serde_properties);
+    }
+
+    fn constraints(&mut self, table: &Table) {
+        let mut all: Vec<_> =
+            create::constraints(table).into_iter().map(|(name, text)| (Some(name), text)).collect();
+        for column in table.columns.iter().chain(&table.partition_columns) {
+            let name = &column.field.name;
+            all.extend(
+                column.not_null.then(|| (column.not_null_name.as_deref(), format!("{name} NOT NULL"))),
+            );
+            all.extend(
+                column
+                    .default
+                    .iter()
+                    .map(|default| (column.default_name.as_deref(), format!("{name} DEFAULT {default}"))),
+            );
+        }
+        if !all.is_empty() {
+            self.heading("# Constraints");
+            all.into_iter().for_each(|(name, text)| self.fact(name.unwrap_or_default(), text));
+        }
+    }
+}
+
+fn time(cx: &Context<'_>, time: Millis) -> String {
+    let time = chrono::DateTime::from_timestamp_millis(time.0).unwrap_or_default();
+    time.with_timezone(&cx.env.zone).format("%a %b %d %H:%M:%S %Z %Y").to_string()
+}
+
+/// The table's properties as Hive lists them.
+pub(super) fn properties(table: &Table) -> Properties {
+    let shown = table.properties.iter().filter(|(key, _)| !key.starts_with(COLUMN_STATISTICS));
+    shown.chain((table.kind == TableKind::External).then_some(("EXTERNAL", "TRUE"))).collect()
+}
+
+fn table_details(cx: &Context<'_>, table: &Table, lines: &mut Lines) -> Result<()> {
+    lines.heading("# Detailed Table Information");
+    lines.fact("Database:", &table.name.database);
+    lines.fact("OwnerType:", "USER");
+    lines.fact("Owner:", &table.owner);
+    lines.fact("CreateTime:", time(cx, table.created));
+    lines.fact("LastAccessTime:", "UNKNOWN");
+    lines.fact("Retention:", 0);
+    if !table.is_view() {
+        lines.fact("Location:", paths::url(&cx.engine_of(&table.name)?.table_dir(table)));
+    }
+    lines.fact("Table Type:", skep_metastore::hive::kind_name(table));
+    lines.pairs("Table Parameters:", &properties(table));
+    if let TableKind::View { sql, .. } = &table.kind {
+        lines.heading("# View Information");
+        sql.lines()
+            .zip(["Original Query:"].into_iter().chain(std::iter::repeat("")))
+            .for_each(|(line, label)| lines.fact(label, line));
+    } else {
+        lines.storage(table, &table.format);
+        lines.constraints(table);
+    }
+    Ok(())
+}
+
+fn partition_details(
+    cx: &Context<'_>,
+    table: &Table,
+    partition: &Partition,
+    lines: &mut Lines,
+) -> Result<()> {
+    let values = skep_core::partition::parse(&partition.name).unwrap_or_default().into_iter();
+    let values: Vec<_> =
+        values.map(|(_, value)| value.unwrap_or(skep_core::partition::DEFAULT_VALUE.into())).collect();
+    lines.heading("# Detailed Partition Information");
+    lines.fact("Partition Value:", format!("[{}]", values.join(", ")));
+    lines.fact("Database:", &table.name.database);
+    lines.fact("Table:", &table.name.table);
+    lines.fact("Location:", paths::url(&cx.engine_of(&table.name)?.partition_dir(table, partition)));
+    let mut properties = partition.properties.clone();
+    properties.set("transient_lastDdlTime", (partition.modified.0 / 1000).to_string());
+    lines.pairs("Partition Parameters:", &properties);
+    lines.storage(table, &partition.format);
+    Ok(())
+}
+
+fn column_details(table: &Table, name: &Name, detailed: bool, lines: &mut Lines) -> Result<()> {
+    let column = table
+        .columns
+        .iter()
+        .chain(&table.partition_columns)
+        .nth(target(table).position(name)?)
+        .expect("the column is there");
+    match &column.field.ty {
+        HiveType::Struct(members) if !detailed => {
+            lines.columns(&members.iter().cloned().map(Column::from).collect::<Vec<_>>())
+        }
+        _ => lines.columns([column]),
+    }
+    let stored = table.properties.get(&format!("{}{}", COLUMN_STATISTICS, name.text)).filter(|_| detailed);
+    let figures: Vec<String> = stored.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    ["min", "max", "num_nulls", "distinct_count"]
+        .into_iter()
+        .zip(figures)
+        .for_each(|(label, figure)| lines.fact(label, figure));
+    Ok(())
+}
+
+pub(crate) fn describe(
+    cx: &Context<'_>,
+    name: &ObjectName,
+    spec: &PartitionSpec,
+    column: Option<&Name>,
+    detailed: bool,
+) -> Result<Rows> {
+    const HEADER: [&str; 3] = ["# col_name", "data_type", "comment"];
+    let (name, mut lines) = (cx.name(name), Lines::default());
+    if name.database == SYSTEM_DATABASE {
+        let columns = system_table(cx, &name)?
+            .columns
+            .into_iter()
+            .map(|column| Column::from(Field::new(column.name, column.ty)));
+        lines.columns(&columns.collect::<Vec<_>>());
+        return Rows::of_text(["col_name", "data_type", "comment"], lines.0);
+    }
+    let table = cx.table(&name)?;
+    let partition = (!spec.is_empty()).then(|| Spec::bind(cx, &table, spec)?.existing(cx)).transpose()?;
+    if let Some(column) = column {
+        column_details(&table, column, detailed, &mut lines)?;
+    } else {
+        lines.0.extend(detailed.then(|| HEADER.map(str::to_owned)));
+        lines.columns(table.columns.iter().chain(table.partition_columns.iter().filter(|_| !detailed)));
+        if table.is_partitioned() {
+            lines.heading("# Partition Information");
+            lines.add(HEADER);
+            lines.columns(&table.partition_columns);
+        }
+        match partition {
+            Some(partition) if detailed => partition_details(cx, &table, &partition, &mut lines)?,
+            None if detailed => table_details(cx, &table, &mut lines)?,
+            _ => {}
+        }
+    }
+    Rows::of_text(["col_name", "data_type", "comment"], lines.0)
+}
+
+pub(crate) fn describe_database(cx: &Context<'_>, name: &Name, extended: bool) -> Result<Rows> {
+    let database = cx.database(&name.text)?;
+    let location = paths::url(&cx.warehouse.engine().path(&database.location));
+    let pairs: Vec<_> = database
+        .properties
+        .iter()
+        .filter(|_| extended)
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    let parameters = if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(", ")) };
+    let row = [
+        database.name,
+        database.comment.unwrap_or_default(),
+        location,
+        String::new(),
+        database.owner,
+        "USER".into(),
+        parameters,
+    ];
+    Rows::of_text(
+        ["db_name", "comment", "location", "managedlocation", "owner_name", "owner_type", "parameters"],
+        [row],
+    )
+}

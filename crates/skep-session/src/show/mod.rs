@@ -1,0 +1,190 @@
+//! `SHOW`, `DESCRIBE` and `dfs -ls`, with Hive 4.1's columns and words. They take no locks.
+
+mod create;
+mod describe;
+mod files;
+mod history;
+mod system;
+
+pub(crate) use describe::{describe, describe_database};
+pub(crate) use files::list_files;
+pub(crate) use system::{SYSTEM_DATABASE, system_table};
+
+use regex::{Regex, RegexBuilder};
+use skep_binder::Source;
+use skep_core::{Field, Form, HiveType};
+use skep_exec::{batch_of, partition};
+use skep_hiveql::ast::{Name, Narrowing, ObjectName, PartitionSpec, Show};
+use skep_metastore::Table;
+use skep_values::Value;
+
+use crate::context::Context;
+use crate::partition_spec::Spec;
+use crate::query::Query;
+use crate::transactions::Transactions;
+use crate::{Error, Result, Rows};
+
+/// Matches names against a pattern: `%` or `*` for any text, `_` for one character, `|` between choices.
+pub fn matcher(pattern: Option<&str>) -> Result<Regex> {
+    let (mut translated, mut chars) = (String::new(), pattern.unwrap_or("%").chars());
+    while let Some(next) = chars.next() {
+        translated += &match next {
+            '%' | '*' => ".*".to_owned(),
+            '_' => ".".to_owned(),
+            '|' => "|".to_owned(),
+            '\\' => regex::escape(&chars.next().unwrap_or('\\').to_string()),
+            other => regex::escape(&other.to_string()),
+        };
+    }
+    let built = RegexBuilder::new(&format!("^(?:{translated})$")).case_insensitive(true).build();
+    built.map_err(|_| Error::Unsupported("a pattern this long".into()))
+}
+
+fn names(column: &str, names: impl IntoIterator<Item = String>, pattern: Option<&str>) -> Result<Rows> {
+    let matcher = matcher(pattern)?;
+    Rows::of_text([column], names.into_iter().filter(|name| matcher.is_match(name)).map(|name| [name]))
+}
+
+/// The tables and views of a database, temporary ones too, by name.
+fn tables(cx: &Context<'_>, database: Option<&Name>) -> Result<Vec<Table>> {
+    let database = database.map_or(&cx.env.database, |name| &name.text);
+    let mut tables = Vec::new();
+    if let Some(engine) = cx.temporary.get()
+        && engine.metastore().database(database)?.is_some()
+    {
+        tables = engine.metastore().tables(database)?;
+    }
+    tables.extend(cx.catalog().tables(database)?);
+    tables.sort_by(|a, b| a.name.cmp(&b.name));
+    tables.dedup_by(|a, b| a.name == b.name);
+    Ok(tables)
+}
+
+/// `rows` after the `WHERE`, `ORDER BY` and `LIMIT` of a `SHOW`. Only the first `shown` columns are kept.
+fn narrowed(
+    cx: &Context<'_>,
+    transactions: &mut Transactions<'_>,
+    (fields, shown): (&[Field], usize),
+    rows: &[Vec<Value<'_>>],
+    narrowing: &Narrowing,
+) -> Result<Rows> {
+    let mut source = Source::in_memory(fields, batch_of(fields, Form::Query, rows)?)?;
+    source.columns.iter_mut().skip(shown).for_each(|column| column.hidden = true);
+    let (query, columns) = Query::bind(cx, |binder| binder.bind_narrowed(source, narrowing))?;
+    query.rows(cx, transactions, columns)
+}
+
+fn partitions(
+    cx: &Context<'_>,
+    transactions: &mut Transactions<'_>,
+    name: &ObjectName,
+    spec: &PartitionSpec,
+    narrowing: &Narrowing,
+) -> Result<Rows> {
+    let table = cx.stored_table(name, "show the partitions of")?;
+    if !table.is_partitioned() {
+        return Err(Error::refused("show the partitions of", &table.name, "it is not partitioned"));
+    }
+    let (spec, keys) = (Spec::bind(cx, &table, spec)?, partition::fields(&table));
+    let found = spec.matching(cx)?;
+    let row = |name: String| {
+        Ok([vec![Value::Text(name.clone().into())], partition::values(&keys, &name)?].concat())
+    };
+    let rows = found.into_iter().map(|partition| row(partition.name)).collect::<Result<Vec<_>>>()?;
+    let label = if keys.iter().any(|key| key.name == "partition") { "Partition" } else { "partition" };
+    narrowed(
+        cx,
+        transactions,
+        (&[vec![Field::new(label, HiveType::String)], keys.clone()].concat(), 1),
+        &rows,
+        narrowing,
+    )
+}
+
+pub(crate) fn show(cx: &Context<'_>, what: &Show, transactions: &mut Transactions<'_>) -> Result<Rows> {
+    match what {
+        Show::Databases { pattern } => {
+            let databases = cx.catalog().databases()?;
+            names("database_name", databases.into_iter().map(|database| database.name), pattern.as_deref())
+        }
+        Show::Tables { database, pattern, views_only: false }
+            if database.as_ref().map_or(&cx.env.database, |name| &name.text) == SYSTEM_DATABASE =>
+        {
+            names("tab_name", system::TABLES.map(str::to_owned), pattern.as_deref())
+        }
+        Show::Tables { database, pattern, views_only } => {
+            let wanted =
+                tables(cx, database.as_ref())?.into_iter().filter(|table| table.is_view() || !views_only);
+            names("tab_name", wanted.map(|table| table.name.table), pattern.as_deref())
+        }
+        Show::TableExtended { database, pattern, partition } => {
+            let (matcher, mut lines) = (matcher(Some(pattern))?, Vec::new());
+            for table in
+                tables(cx, database.as_ref())?.iter().filter(|table| matcher.is_match(&table.name.table))
+            {
+                lines.extend(files::table_status(cx, table, partition)?);
+            }
+            Rows::of_text(["tab_name"], lines.into_iter().map(|line| [line]))
+        }
+        Show::Columns { table, pattern } => {
+            let Table { columns, partition_columns, .. } = cx.table(&cx.name(table))?;
+            names(
+                "field",
+                columns.into_iter().chain(partition_columns).map(|column| column.field.name),
+                pattern.as_deref(),
+            )
+        }
+        Show::Partitions { table, partition, narrowing } => {
+            partitions(cx, transactions, table, partition, narrowing)
+        }
+        Show::CreateTable(name) => {
+            let text = create::statement(cx, &cx.table(&cx.name(name))?)?;
+            Rows::of_text(["createtab_stmt"], text.lines().map(|line| [line.to_owned()]))
+        }
+        Show::Properties { table, key } => {
+            let table = cx.table(&cx.name(table))?;
+            let properties = describe::properties(&table);
+            match key {
+                None => Rows::of_text(
+                    ["prpt_name", "prpt_value"],
+                    properties.iter().map(|(key, value)| [key.to_owned(), value.to_owned()]),
+                ),
+                Some(key) => match properties.get(key) {
+                    Some(value) => {
+                        Rows::of_text(["prpt_name", "prpt_value"], [[key.clone(), value.to_owned()]])
+                    }
+                    None => Rows::of_text(
+                        ["prpt_name"],
+                        [[format!("Table {} does not have property: {key}", table.name)]],
+                    ),
+                },
+            }
+        }
+        Show::Functions { pattern } => names(
+            "tab_name",
+            skep_functions::library::names().into_iter().map(|name| name.to_string()),
+            pattern.as_deref(),
+        ),
+        Show::Locks { target, extended } => system::show_locks(cx, target.as_ref(), *extended),
+        Show::Transactions => {
+            let (fields, rows) = system::transactions(cx)?;
+            Rows::of_values(fields, Form::Query, &rows)
+        }
+        Show::Compactions { filter, narrowing } => {
+            let (fields, rows) = system::shown_compactions(cx, filter)?;
+            narrowed(cx, transactions, (&fields, fields.len()), &rows, narrowing)
+        }
+        Show::History(name) => history::of_table(cx, name),
+        Show::DroppedTables { database, pattern } => {
+            history::dropped_tables(cx, database.as_ref(), &matcher(pattern.as_deref())?)
+        }
+        Show::WarehouseProperties => {
+            let properties =
+                cx.warehouse.engine().extension("SHOW WAREHOUSE PROPERTIES")?.warehouse_properties()?;
+            Rows::of_text(
+                ["prpt_name", "prpt_value"],
+                properties.iter().map(|(key, value)| [key.to_owned(), value.to_owned()]),
+            )
+        }
+    }
+}

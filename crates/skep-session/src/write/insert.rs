@@ -1,0 +1,208 @@
+//! `INSERT` in all its forms, and `TRUNCATE`.
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::Expr;
+use skep_binder::Binder;
+use skep_hiveql::ast::{Cte, Insert, InsertTarget, Name, ObjectName, PartitionSpec, Query, QueryBody};
+use skep_metastore::{Action, Table, TableKind};
+use skep_txn::Access;
+
+use super::export::Directory;
+use super::writing::Input;
+use super::{Writing, target};
+use crate::context::Context;
+use crate::partition_spec::Spec;
+use crate::read::{FileTarget, Tables};
+use crate::task::Task;
+use crate::transactions::Transactions;
+use crate::{Error, Result, Rows};
+
+/// An insert into a table, and the lock that it needs.
+pub(super) struct Branch {
+    pub writing: Writing,
+    access: Access,
+    /// `IF NOT EXISTS`.
+    only_if_new: bool,
+}
+
+impl Branch {
+    pub fn new(cx: &Context<'_>, mut writing: Writing, spec: &Spec<'_>, overwrite: bool) -> Result<Self> {
+        let table = &writing.table;
+        if !cx.settings.dynamic_partitions && spec.values.iter().any(Option::is_none) {
+            let reason = "hive.exec.dynamic.partition=false needs a value for every partition column; give them, or set it to true";
+            return Err(Error::refused("insert into", &table.name, reason));
+        }
+        if cx.settings.strict_dynamic_partitions && spec.values.first().is_some_and(Option::is_none) {
+            let reason = "hive.exec.dynamic.partition.mode=strict needs a value for the first partition column; give one, or set it to nonstrict";
+            return Err(Error::refused("insert into", &table.name, reason));
+        }
+        let access = Access::inserting(table, &spec.prefix(), overwrite);
+        writing.overwrite = overwrite;
+        writing.named.extend(spec.is_complete().then(|| spec.prefix()));
+        Ok(Self { writing, access, only_if_new: false })
+    }
+
+    /// Binds the insert of `query` into `table`.
+    pub fn bind(
+        cx: &Context<'_>,
+        mut tables: Tables<'_>,
+        (table, name): (&Table, &ObjectName),
+        (partition, columns): (&PartitionSpec, &[Name]),
+        query: (&[Cte], &Query),
+        (operation, overwrite): (Action, bool),
+    ) -> Result<Self> {
+        let spec = Spec::bind(cx, table, partition)?;
+        let rows = Binder::new(&mut tables, cx.env.clone()).bind_insert(
+            &target(table),
+            partition,
+            columns,
+            query,
+            name.at,
+        )?;
+        Self::new(cx, Writing::new(cx, table, operation, rows, tables.assumed)?, &spec, overwrite)
+    }
+
+    /// Adds this branch's locks and its step to `task`.
+    pub fn describe(&self) -> impl for<'a> FnOnce(Task<'a>) -> Task<'a> + use<> {
+        let (access, table, query) =
+            (self.access.clone(), self.writing.table.clone(), self.writing.query().cloned());
+        let step = format!("{} {}", self.writing.operation, access.object);
+        move |task| task.locking([access]).assuming(&table).running(step, query.as_ref())
+    }
+
+    fn is_wanted(&self, cx: &Context<'_>, transactions: &mut Transactions<'_>) -> Result<bool> {
+        let table = &self.writing.table;
+        let filter = skep_metastore::PartitionFilter::Names(self.writing.named.clone());
+        if self.only_if_new && !transactions.of(&table.name)?.partitions(table, &filter)?.is_empty() {
+            cx.control.warn(format!("{} exists, so nothing was written to it", self.access.object));
+            return Ok(false);
+        }
+        Ok(true)
+    }
+}
+
+/// Each branch of a multi-insert reads the source for itself, so a random one would give each other rows.
+fn require_stable_source(cx: &Context<'_>, with: &[Cte], inserts: &[Insert]) -> Result<()> {
+    let [Insert { query: Query { body: QueryBody::Select(first), .. }, .. }, _, ..] = inserts else {
+        return Ok(());
+    };
+    let mut source = Query { with: with.to_vec(), ..skep_hiveql::parse_query("SELECT 1")? };
+    if let QueryBody::Select(select) = &mut source.body {
+        select.from.clone_from(&first.from);
+    }
+    let plan = Binder::new(&mut Tables::new(cx), cx.env.clone()).bind_query(&source)?.plan;
+    match plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))? {
+        true => Err(Error::Unsupported(
+            "rand() or uuid() in the source of a multi-insert; put the source in a temporary table first"
+                .into(),
+        )),
+        false => Ok(()),
+    }
+}
+
+pub(crate) fn insert<'a>(cx: &'a Context<'a>, with: &[Cte], inserts: &[Insert]) -> Result<Task<'a>> {
+    require_stable_source(cx, with, inserts)?;
+    let (mut branches, mut directories) = (Vec::<Branch>::new(), Vec::new());
+    for Insert { target, query } in inserts {
+        let (name, partition, columns, overwrite, if_not_exists) = match target {
+            InsertTarget::Table { name, partition, columns, overwrite, if_not_exists } => {
+                (name, partition, columns, *overwrite, *if_not_exists)
+            }
+            InsertTarget::Directory { path, storage } => {
+                directories.push(Directory::bind(cx, path, storage, with, query)?);
+                continue;
+            }
+        };
+        let (table, operation) = (
+            cx.stored_table(name, "insert into")?,
+            if overwrite { Action::Overwrite } else { Action::Insert },
+        );
+        let mut tables = Tables::new(cx);
+        tables.file_target = FileTarget::of(&table, partition, columns, query);
+        let mut branch = Branch::bind(
+            cx,
+            tables,
+            (&table, name),
+            (partition, columns),
+            (with, query),
+            (operation, overwrite),
+        )?;
+        if if_not_exists && (!table.is_partitioned() || branch.writing.named.is_empty()) {
+            return Err(Error::invalid(name.at, "IF NOT EXISTS needs a value for every partition column"));
+        }
+        branch.only_if_new = if_not_exists;
+        if branches.iter().any(|other| {
+            other.access.object.overlaps(&branch.access.object) && (overwrite || other.writing.overwrite)
+        }) {
+            return Err(Error::invalid(
+                name.at,
+                format!(
+                    "the statement overwrites {} and also writes it in another branch",
+                    branch.access.object
+                ),
+            ));
+        }
+        branches.push(branch);
+    }
+    let descriptions: Vec<_> = branches.iter().map(Branch::describe).collect();
+    let exports: Vec<_> = directories.iter().map(Directory::step).collect();
+    let task = Task::new(move |transactions| {
+        let (mut writes, mut staged, mut changed) = (Vec::new(), Vec::new(), 0);
+        for branch in branches {
+            if branch.is_wanted(cx, transactions)? {
+                writes.push(branch.writing.plan(cx, transactions)?);
+            }
+        }
+        let exported = directories
+            .iter()
+            .map(|directory| directory.stage(cx, transactions))
+            .collect::<Result<Vec<_>>>()?;
+        for write in writes {
+            let txn = transactions.of(&write.table.name)?;
+            staged.push(write.stage(cx, txn)?);
+        }
+        for staged in staged {
+            transactions.irrevocable |= staged.is_plain();
+            let txn = transactions.of(staged.name())?;
+            changed += staged.publish(txn)?;
+        }
+        for exported in exported {
+            changed += exported.publish(cx, transactions)?;
+        }
+        Ok(Rows::of_change(changed))
+    });
+    let task = exports.into_iter().fold(task, |task, (step, query)| task.running(step, Some(&query)));
+    Ok(descriptions.into_iter().fold(task, |task, describe| describe(task)))
+}
+
+pub(crate) fn truncate<'a>(
+    cx: &'a Context<'a>,
+    name: &ObjectName,
+    partition: &'a PartitionSpec,
+) -> Result<Task<'a>> {
+    let table = cx.stored_table(name, "truncate")?;
+    if table.kind == TableKind::External && !table.owns_files() {
+        return Err(Error::refused(
+            "truncate",
+            &table.name,
+            "it is external; set 'external.table.purge'='true' to allow it",
+        ));
+    }
+    let access = Access::inserting(&table, &Spec::bind(cx, &table, partition)?.prefix(), true);
+    let assumed = table.clone();
+    let task = Task::new(move |transactions| {
+        let spec = Spec::bind(cx, &table, partition)?;
+        let partitions = spec
+            .require_some(spec.select(transactions.of(&table.name)?.partitions(&table, &spec.filter())?)?)?;
+        let named = partitions.into_iter().map(|partition| partition.name).collect();
+        let writing = Writing {
+            table: table.clone(),
+            operation: Action::Truncate,
+            overwrite: true,
+            named,
+            input: Input::Files(Vec::new()),
+        };
+        writing.run(cx, transactions).map(|_| Rows::none())
+    });
+    Ok(task.locking([access]).assuming(&assumed))
+}

@@ -1,0 +1,95 @@
+//! Writing a table's own rows again: under another definition, in another partition, or from its past.
+
+use skep_acid::Snapshot;
+use skep_binder::Binder;
+use skep_core::{Form, Properties};
+use skep_exec::partition;
+use skep_exec::scan::{Finder, NoTables, Origin, Piece, Provider, Shape};
+use skep_metastore::{Action, Partition, PartitionFilter, Table, TableWrite, properties};
+use skep_txn::Transaction;
+
+use super::{Writing, live_rows, target};
+use crate::Result;
+use crate::context::Context;
+use crate::transactions::Transactions;
+
+/// The rows that some partitions of a table have in one snapshot. The table is locked.
+pub(crate) struct Stored {
+    pub table: Table,
+    pub partitions: Vec<Partition>,
+    /// A plain table has none.
+    pub snapshot: Option<Snapshot>,
+    /// The partition whose values the rows take, if not their own.
+    pub partition_as: Option<String>,
+}
+
+impl Stored {
+    /// The rows that `txn` sees in the partitions that `wanted` picks.
+    pub fn present(txn: &Transaction, table: &Table, wanted: &PartitionFilter) -> Result<Self> {
+        let snapshot = table.is_transactional().then(|| txn.view(table)).transpose()?.map(Snapshot::from);
+        Ok(Self {
+            table: table.clone(),
+            partitions: txn.partitions(table, wanted)?,
+            snapshot,
+            partition_as: None,
+        })
+    }
+
+    /// Their write to `to`. `origin` gives the column that each of its columns takes, if any.
+    pub fn writing(
+        &self,
+        cx: &Context<'_>,
+        txn: &Transaction,
+        to: &Table,
+        action: Action,
+        origin: impl Fn(&str) -> Option<String>,
+    ) -> Result<Writing> {
+        let table = &self.table;
+        let keys = partition::fields(table);
+        let shape = Shape::new(table.fields(), keys.clone(), Form::Query, true);
+        let mut finder = Finder::new(cx, table, Some(cx.warehouse.cache())).verifying(txn.engine());
+        let mut pieces = Vec::new();
+        for partition in &self.partitions {
+            cx.control.check()?;
+            let dir = txn.engine().partition_dir(table, partition);
+            let found = finder.of_partition(partition, &dir, self.snapshot.as_ref())?;
+            let values = partition::values(&keys, self.partition_as.as_ref().unwrap_or(&partition.name))?;
+            pieces.extend(Piece::with_constants(found, &keys, values, Form::Query)?);
+        }
+        let source = Provider::source(cx, shape, Origin::Pieces(table.name.to_string(), pieces));
+        let rows = Binder::new(&mut NoTables, cx.env.clone()).bind_rewrite(&target(to), source, origin)?;
+        Writing::new(cx, to, action, rows, Vec::new())
+    }
+}
+
+fn without_statistics(all: &Properties) -> Properties {
+    all.iter().filter(|(key, _)| !properties::is_statistic(key)).collect()
+}
+
+/// Replaces `old` with a table defined as `new` that has `rows`, in one commit. Readers go on with `old` meanwhile.
+pub(crate) fn rebuild(
+    cx: &Context<'_>,
+    transactions: &mut Transactions<'_>,
+    (old, new): (&Table, Table),
+    rows: &Stored,
+    action: Action,
+    origin: impl Fn(&str) -> Option<String>,
+) -> Result<()> {
+    let txn = transactions.of(&old.name)?;
+    let rows_deleted = live_rows(cx, txn, old, &PartitionFilter::All)?;
+    let new = txn.rebuild_table(old, Table { properties: without_statistics(&new.properties), ..new })?;
+    if new.is_partitioned() && partition::fields(&new) == partition::fields(&rows.table) {
+        let kept = |old: &Partition| Partition {
+            properties: without_statistics(&old.properties),
+            ..new.new_partition(&old.name)
+        };
+        txn.add_partitions(&new, rows.partitions.iter().map(kept).collect(), true)?;
+    }
+    let writing = rows.writing(cx, txn, &new, action, origin)?.plan(cx, transactions)?;
+    let txn = transactions.of(&old.name)?;
+    writing.stage(cx, txn)?.publish(txn)?;
+    if new.is_transactional() {
+        txn.record(&new, TableWrite { operation: action.into(), rows_deleted, ..TableWrite::default() })?;
+    }
+    Ok(())
+}
