@@ -32,6 +32,7 @@ fn play_record(lab: &mut Lab, kind: &str, sql: &str) -> Result<Option<Vec<String
         return Ok(Some(directories(lab, table)));
     }
     match (kind.strip_prefix("statement error"), lab.try_rows(sql)) {
+        (Some(""), Err(error)) => Err(format!("it names no message: {error}")),
         (Some(words), Err(error))
             if error.to_string().contains(words.trim()) && !error.to_string().contains("bug") =>
         {
