@@ -91,8 +91,13 @@ impl Candidate<'_> {
         Error::WarehouseOfAnother { given: self.root.to_owned(), owner }
     }
 
-    /// Fails if an embedded metastore would be created among the tables of one in PostgreSQL.
+    /// Fails if an embedded metastore would be created among the tables of one in PostgreSQL, or if this is a backup.
     pub fn require_fit_for_embedded(&self) -> Result<()> {
+        if self.storage.status(&self.root.join(crate::BACKUP_MANIFEST))?.is_some() {
+            let reason = "it is a backup, and would no longer restore once opened; make a warehouse from it with \
+                          skep restore, or remove its _backup.json to turn it into one";
+            return Err(Error::Backup { path: self.root.to_owned(), reason });
+        }
         if SqlMetastore::is_embedded_in(self.root) || self.tokens()?.is_empty() {
             return Ok(());
         }

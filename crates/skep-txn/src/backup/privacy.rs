@@ -24,8 +24,16 @@ fn set_mode(path: &Path, mode: u32) -> Result<()> {
     Ok(changed.map_err(StorageError::of("change the permissions of", path))?)
 }
 
-/// What `source` allows to the owner of its copy, to those in `group`, and to all others.
-fn allowed_by(source: &Metadata, group: u32) -> u32 {
+/// Whether an access control list decides who may use `path`. Its mode then says too much.
+fn has_acl(path: &Path) -> bool {
+    rustix::fs::getxattr(path, "system.posix_acl_access", &mut [0_u8; 0]).is_ok()
+}
+
+/// What the `source` at `path` allows to the owner of its copy, to those in `group`, and to all others.
+fn allowed_by(path: &Path, source: &Metadata, group: u32) -> u32 {
+    if has_acl(path) {
+        return OWNER;
+    }
     let others = source.mode() & OTHERS;
     let members = if source.gid() == group { source.mode() & GROUP } else { others << 3 };
     OWNER | members | others
@@ -43,7 +51,7 @@ pub(super) fn restrict(copy: &Path, source: &Path) -> Result<u32> {
     let own = examine(copy)?;
     let allowed = match fs::symlink_metadata(source) {
         Ok(link) if link.is_symlink() => reachable(source, own.gid())?,
-        Ok(source) => allowed_by(&source, own.gid()),
+        Ok(found) => allowed_by(source, &found, own.gid()),
         // The cleaner has removed it since.
         Err(_) => OWNER,
     };
@@ -60,9 +68,9 @@ pub(super) fn take_away(path: &Path, allowed: u32) -> Result<()> {
 /// What `source` allows to those who can pass through the directories above it.
 fn reachable(source: &Path, group: u32) -> Result<u32> {
     let source = real_path(source);
-    let mut allowed = allowed_by(&examine(&source)?, group);
+    let mut allowed = allowed_by(&source, &examine(&source)?, group);
     for dir in source.ancestors().skip(1) {
-        let passable = allowed_by(&examine(dir)?, group);
+        let passable = allowed_by(dir, &examine(dir)?, group);
         for class in [GROUP, OTHERS] {
             if passable & class & 0o111 == 0 {
                 allowed &= !class;
