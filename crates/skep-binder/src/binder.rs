@@ -9,6 +9,7 @@ use skep_functions::{Env, Result};
 use skep_hiveql::Position;
 use skep_hiveql::ast::{self, Cte};
 
+use crate::Stars;
 use crate::scope::Scope;
 
 /// A column of a [`Source`].
@@ -46,6 +47,8 @@ pub enum Resolved {
         database: String,
         /// Its columns.
         columns: Vec<skep_core::Field>,
+        /// What each `*` stood for then.
+        stars: Stars,
     },
 }
 
@@ -90,6 +93,8 @@ pub struct Binder<'a> {
     pub(crate) relations: usize,
     /// The set of parameters in use.
     pub(crate) parameter_set: usize,
+    /// Those of the view being bound, if one is.
+    pub(crate) stars: Option<Stars>,
     names: usize,
 }
 
@@ -104,6 +109,7 @@ impl<'a> Binder<'a> {
             depth: 0,
             relations: 0,
             parameter_set: 0,
+            stars: None,
             names: 0,
         }
     }

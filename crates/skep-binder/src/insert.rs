@@ -221,7 +221,7 @@ impl Binder<'_> {
                 {
                     Typed::new(stored.clone(), ty.clone())
                 }
-                Some(found) => found.value.clone().store(ty, Form::Query, name, &self.env, at)?,
+                Some(found) => found.value.clone().store_exactly(ty, name, &self.env, at)?,
                 None => self.bind_default(each)?,
             };
             columns.push(Column::new(name, value));

@@ -18,3 +18,4 @@ pub use change::ROW_ID;
 pub use correlation::tie_subqueries;
 pub use insert::{Target, TargetColumn, Write, WriteRows};
 pub use query::Bound;
+pub use query::view::Stars;

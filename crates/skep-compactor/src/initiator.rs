@@ -103,6 +103,9 @@ impl Compactor {
         let snapshot = ReadView::from(metastore.latest_view(table.id)?).into();
         let just_written = *filter != PartitionFilter::All;
         for partition in metastore.partitions(table.id, filter)? {
+            if opts_out(&partition.properties) {
+                continue;
+            }
             let request = self.job_request(table, &partition.name, CompactionKind::Major, settings);
             let checked =
                 self.check_partition(table, &partition, &snapshot, just_written, &request, settings);

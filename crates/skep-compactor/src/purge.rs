@@ -83,8 +83,8 @@ impl Compactor {
         Err(Error::CannotPurge { table: table.name.clone(), reason })
     }
 
-    /// Removes all that is superseded in the partitions that `wanted` picks. With all of them, the table's predecessors
-    /// go too. It waits for readers as it would for a lock, so the caller must hold none.
+    /// Removes all that is superseded in the partitions that `wanted` picks. The table's predecessors go too, since
+    /// they hold the same rows. It waits for readers as it would for a lock, so the caller must hold none.
     pub fn erase_history(
         &self,
         table: &Table,
@@ -126,11 +126,9 @@ impl Compactor {
             }
             std::thread::sleep(POLL);
         }
-        if *wanted == PartitionFilter::All {
-            let wait = Wait { cancel: Some(cancel), ..Wait::default() };
-            for earlier in self.engine.predecessors(table)?.iter().rev() {
-                self.engine.purge_dropped(&earlier.table, Readers::Await, settings, &wait)?;
-            }
+        let wait = Wait { cancel: Some(cancel), ..Wait::default() };
+        for earlier in self.engine.predecessors(table)?.iter().rev() {
+            self.engine.purge_dropped(&earlier.table, Readers::Await, settings, &wait)?;
         }
         Ok(store.scrub()?)
     }

@@ -41,6 +41,11 @@ pub fn name_of_row(remarks: &Remarks, fields: &[Field], values: Vec<Value<'_>>) 
             fields[index].name.clone()
         });
     }
+    if let Some(index) = values.iter().position(|value| value.as_str() == Some(partition::DEFAULT_VALUE)) {
+        remarks.add("partitions had as a value the text by which Hive's layout stores NULL", || {
+            fields[index].name.clone()
+        });
+    }
     name(fields, values)
 }
 

@@ -26,6 +26,8 @@ pub(crate) enum Recipe {
     Function(String, #[serde(skip)] Vec<Typed>),
     /// A cast to this form. It is strict if it is for storing in a column.
     Convert(Form, Option<String>),
+    /// A cast for this column that rounds nothing.
+    ConvertExactly(String),
     Member(String),
     Index,
     Interval(IntervalUnit),
@@ -60,6 +62,7 @@ impl Recipe {
             Self::Function(name, _) => name.clone(),
             Self::Convert(_, None) => format!("cast_to_{ty}"),
             Self::Convert(_, Some(column)) => format!("store_in_{column}"),
+            Self::ConvertExactly(column) => format!("store_exactly_in_{column}"),
             Self::Member(name) => format!("member_{name}"),
             Self::Index => "index".into(),
             Self::Interval(unit) => format!("interval_{unit:?}"),
@@ -90,6 +93,7 @@ impl Recipe {
         match self {
             Self::Function(name, _) => library::bind(name, args, env, at),
             Self::Convert(form, column) => next()?.convert(ty, *form, column.as_deref(), env, at),
+            Self::ConvertExactly(column) => next()?.store_exactly(ty, column, env, at),
             Self::Member(name) => nested::member(next()?, name, env, at),
             Self::Index => nested::index(next()?, next()?, env, at),
             Self::Interval(unit) => literal::interval(next()?, *unit, env, at),

@@ -2,6 +2,7 @@
 //!
 //! A location inside the warehouse is stored relative to it, so that a moved warehouse still works.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -82,6 +83,9 @@ pub enum TableKind {
         sql: String,
         /// The database in which the query's unqualified names are found.
         database: String,
+        /// For each `*`, by its `line:column` in `sql`, the table and name of each column that it stands for.
+        #[serde(default)]
+        stars: BTreeMap<String, Vec<(Option<String>, String)>>,
     },
 }
 

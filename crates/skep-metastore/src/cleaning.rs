@@ -74,6 +74,8 @@ pub struct CleaningPlan {
     pub now: Sweep,
     /// The partition.
     pub partition: String,
+    /// For how long it keeps what is superseded.
+    pub keep: Keep,
     /// The oldest version that must stay readable for readers yet to come.
     pub floor: CommitSeq,
     /// What that version sees. What it finds superseded may go, unless it is needed below.

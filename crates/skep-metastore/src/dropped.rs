@@ -20,8 +20,9 @@ pub struct Disposal {
     pub removes_files: bool,
     /// The table that replaces it, and has it as the earlier part of its history.
     pub successor: Option<TableId>,
-    /// Whether that goes on with the same rows, so that feeds go on from their offsets.
-    pub is_rebuilt: bool,
+    /// The table whose rows the successor starts with, if any: this one or a predecessor. Feeds then go on from
+    /// their offsets.
+    pub rows_from: Option<TableId>,
 }
 
 /// When and how a table was dropped.
@@ -37,6 +38,8 @@ pub struct Removal {
     pub removes_files: bool,
     /// The table that replaced it.
     pub successor: Option<TableId>,
+    /// The columns that the successor began with, apart from its partition columns.
+    pub successor_columns: Vec<String>,
 }
 
 /// A table that has been dropped and not yet forgotten.

@@ -197,7 +197,8 @@ pub struct LockRequest {
     /// Whether it comes from `LOCK TABLE`.
     pub explicit: bool,
     /// A transaction of the same session whose locks are not in this request's way.
-    pub ally: Option<TxnId>,
+    #[serde(rename = "ally")]
+    pub session_holder: Option<TxnId>,
     /// Whether another engine asks. The metastore fills this in.
     #[serde(default)]
     pub is_guests: bool,
@@ -296,7 +297,7 @@ pub(crate) struct Queued {
 
 impl Queued {
     fn party(&self) -> TxnId {
-        self.request.ally.unwrap_or(self.txn)
+        self.request.session_holder.unwrap_or(self.txn)
     }
 
     /// The place of the first of this request's locks that is in the way of `other`.

@@ -1,11 +1,11 @@
 //! Looking for damage. ORC has no checksums of its own, so files are compared with their commit records, and
 //! then every row is read. A file that has no record is reported too.
 
-use skep_acid::Layout;
+use skep_acid::{Layout, Snapshot};
 use skep_core::TableName;
 use skep_hiveql::quoted_name;
 use skep_metastore::{AsOf, PartitionFilter, Table};
-use skep_txn::{Access, Engine, Operation, Transaction, Wait};
+use skep_txn::{Access, Engine, Operation, ReadView, Transaction, Wait};
 
 use crate::{Error, Result, Warehouse};
 
@@ -23,16 +23,29 @@ pub struct Checked {
 }
 
 /// Checks the files that the oldest version of `table` needs and the present one does not.
-fn check_history(txn: &Transaction, table: &Table, checked: &mut Checked) -> Result<()> {
+fn check_history(txn: &Transaction, table: &Table, present: &Snapshot, checked: &mut Checked) -> Result<()> {
     let engine = txn.engine();
     let oldest = txn.past(table, AsOf::Oldest)?;
-    let present = txn.view(table)?.into();
     let snapshot = oldest.view.clone().into();
     for partition in txn.past_partitions(table, &oldest, &PartitionFilter::All)? {
         let dir = engine.partition_dir(table, &partition);
         let layout = Layout::read(&**engine.storage(), &dir, &snapshot)?;
-        let live = Layout::read(&**engine.storage(), &dir, &present)?;
-        for outcome in engine.check_history(table, &partition, (&snapshot, &layout), (&present, &live))? {
+        let live = Layout::read(&**engine.storage(), &dir, present)?;
+        for outcome in engine.check_history(table, &partition, (&snapshot, &layout), (present, &live))? {
+            checked.faults.extend(outcome.err().map(Error::from));
+        }
+    }
+    Ok(())
+}
+
+/// Checks the files of a table that has been replaced or rebuilt, which hold the earlier history of its successor.
+fn check_predecessor(txn: &Transaction, table: &Table, checked: &mut Checked) -> Result<()> {
+    let engine = txn.engine();
+    let last = ReadView::from(engine.metastore().latest_view(table.id)?).into();
+    check_history(txn, table, &last, checked)?;
+    for partition in engine.metastore().partitions(table.id, &PartitionFilter::All)? {
+        let layout = Layout::read(&**engine.storage(), &engine.partition_dir(table, &partition), &last)?;
+        for outcome in engine.check_files(table, &partition, &last, &layout)? {
             checked.faults.extend(outcome.err().map(Error::from));
         }
     }
@@ -72,7 +85,10 @@ impl Warehouse {
             txn.lock(&[Access::table(table, Operation::Read)], &Wait::new("skep check"))?;
             let snapshot = txn.view(table)?.into();
             if !engine.is_beside_hive() {
-                check_history(&txn, table, checked)?;
+                check_history(&txn, table, &snapshot, checked)?;
+                for earlier in engine.readable_predecessors(table)? {
+                    check_predecessor(&txn, &earlier.table, checked)?;
+                }
             }
             for partition in txn.partitions(table, &PartitionFilter::All)? {
                 let layout =

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use skep_acid::{DataFile, enclosing_delta, list_files};
 use skep_core::storage::{Url, absolute, is_hidden, real_path as real};
-use skep_metastore::{PartitionFilter, Table};
+use skep_metastore::{DroppedFilter, PartitionFilter, Table};
 
 use crate::context::Context;
 use crate::{Error, Result};
@@ -88,8 +88,11 @@ impl Context<'_> {
         let engine = self.warehouse.engine();
         let mut guarded = vec![(real(&engine.root().join("_metastore")), "the metastore".to_owned())];
         let catalog = self.catalog().latest();
-        if !engine.is_beside_hive() {
-            let kept = engine.dropped_tables()?.into_iter().filter(|dropped| dropped.removal.removes_files);
+        if let Some(store) = engine.metastore().extension() {
+            let kept = store
+                .dropped_tables(DroppedFilter::All)?
+                .into_iter()
+                .filter(|dropped| dropped.removal.removes_files);
             let guard =
                 |table: Table| (real(&engine.table_dir(&table)), format!("the dropped table {}", table.name));
             guarded.extend(kept.map(|dropped| guard(dropped.table)));

@@ -31,13 +31,13 @@ impl Locker {
 
 /// A session's explicit locks, which its statements pass.
 #[derive(Clone, Debug)]
-pub(crate) struct Ally {
+pub(crate) struct SessionLocks {
     txn: TxnId,
     nodes: Vec<String>,
     locks: Vec<Lock>,
 }
 
-impl Ally {
+impl SessionLocks {
     pub fn of(holder: &Transaction) -> Self {
         let nodes = holder.locks.zookeeper.iter().flat_map(|session| session.nodes().to_vec()).collect();
         Self { txn: holder.id, nodes, locks: holder.locks.held.values().flatten().cloned().collect() }
@@ -62,7 +62,7 @@ pub(crate) struct Locks {
     pub are_late: bool,
     /// Whether it acts for a guest, who holds the locks.
     pub waived: bool,
-    pub ally: Option<Ally>,
+    pub of_session: Option<SessionLocks>,
     pub zookeeper: Option<zookeeper::Holder>,
 }
 
@@ -151,9 +151,14 @@ impl Transaction {
         let engine = self.engine.clone();
         let mut waiter = Waiter::new(wait, &**engine.clock(), &self.settings);
         let mut grant = Grant { locks: locks.to_vec(), ..Grant::default() };
-        let ally = self.locks.ally.as_ref().map(|ally| ally.txn);
-        let mut request =
-            LockRequest { locks: Vec::new(), statement: wait.excerpt(), explicit, ally, is_guests: false };
+        let session_holder = self.locks.of_session.as_ref().map(|held| held.txn);
+        let mut request = LockRequest {
+            locks: Vec::new(),
+            statement: wait.excerpt(),
+            explicit,
+            session_holder,
+            is_guests: false,
+        };
         match self.locker() {
             Locker::Metastore => request.locks = locks.to_vec(),
             Locker::ZooKeeper if !locks.is_empty() => {
@@ -207,7 +212,7 @@ impl Transaction {
             client: self.engine.host().to_owned(),
         };
         let (friends, theirs) =
-            self.locks.ally.as_ref().map_or((&[][..], &[][..]), |ally| (&ally.nodes, &ally.locks));
+            self.locks.of_session.as_ref().map_or((&[][..], &[][..]), |held| (&held.nodes, &held.locks));
         // Asking again for what the session holds could mean queueing behind someone who waits for it.
         let needed = locks.iter().filter(|lock| !theirs.iter().any(|held| held.implies(lock)));
         holder.acquire(needed, &data, friends, waiter)

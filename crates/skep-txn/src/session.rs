@@ -6,7 +6,7 @@ use skep_core::Settings;
 use skep_core::settings::TxnManager;
 use skep_metastore::{LockInfo, LockObject, LockScope, TxnKind};
 
-use crate::locking::{Ally, Grant, Locker};
+use crate::locking::{Grant, Locker, SessionLocks};
 use crate::{Access, Engine, Error, Result, Transaction, Wait, lock_list, zookeeper};
 
 /// A connection's user and its explicit locks, which last until `UNLOCK` or until it is dropped.
@@ -38,7 +38,7 @@ impl Session {
     pub fn begin(&self, settings: &Settings) -> Result<Transaction> {
         let kind = if settings.manager()? == TxnManager::Db { TxnKind::Statement } else { TxnKind::Dummy };
         let mut txn = Transaction::open(&self.engine, &self.user, kind, settings)?;
-        txn.locks.ally = self.holder.as_ref().map(Ally::of);
+        txn.locks.of_session = self.holder.as_ref().map(SessionLocks::of);
         Ok(txn)
     }
 

@@ -83,9 +83,7 @@ impl Binder<'_> {
     fn aligned(&self, scope: &Scope, wanted: &Column, function: &Name) -> Result<Column> {
         let ty = &wanted.value.ty;
         let value = match scope.star(None).find(|column| column.name == wanted.name) {
-            Some(found) => {
-                found.value.clone().store(ty, Form::Query, &wanted.name, &self.env, function.at)?
-            }
+            Some(found) => found.value.clone().store_exactly(ty, &wanted.name, &self.env, function.at)?,
             None => Typed::literal(Value::Null, ty.clone())?,
         };
         Ok(Column::new(&wanted.name, value))

@@ -7,6 +7,7 @@ pub(crate) mod lateral;
 mod relation;
 pub(crate) mod select;
 mod table;
+pub(crate) mod view;
 
 use std::sync::Arc;
 

@@ -143,19 +143,7 @@ impl Binder<'_> {
         for item in items {
             match item {
                 SelectItem::Star { table, at } => {
-                    let before = outputs.len();
-                    outputs.extend(
-                        names.scope.star(table.as_deref()).map(|c| Column::new(&c.name, c.value.clone())),
-                    );
-                    if outputs.len() == before {
-                        return invalid(
-                            *at,
-                            format!(
-                                "there is no table {} to take * from",
-                                table.as_deref().unwrap_or("here")
-                            ),
-                        );
-                    }
+                    outputs.extend(self.star(names.scope, table.as_deref(), *at)?)
                 }
                 SelectItem::Expr { expr, aliases } => {
                     let name = match (&aliases[..], &expr.kind) {

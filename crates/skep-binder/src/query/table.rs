@@ -10,8 +10,8 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use skep_core::{Field, HiveType};
 use skep_functions::{PlanError, Result, Typed, invalid};
+use skep_hiveql::Position;
 use skep_hiveql::ast::{self, AsOf, Name, ObjectName};
-use skep_hiveql::{Position, parse_query};
 use skep_values::Value;
 
 use super::Rel;
@@ -99,10 +99,10 @@ impl Binder<'_> {
             Resolved::View { .. } if version.is_some() => {
                 invalid(name.at, format!("the view {table} has no history"))
             }
-            Resolved::View { text, database, columns } => {
+            Resolved::View { text, database, columns, stars } => {
                 let (ctes, current) =
                     (std::mem::take(&mut self.ctes), std::mem::replace(&mut self.env.database, database));
-                let rel = self.view(&text, &columns, name);
+                let rel = self.view(name, &text, &columns, stars);
                 (self.ctes, self.env.database) = (ctes, current);
                 rel.map_err(|error| match error {
                     PlanError::InView { .. } => error,
@@ -112,33 +112,13 @@ impl Binder<'_> {
         }
     }
 
-    fn expand(&mut self, query: &ast::Query, at: Position) -> Result<Rel> {
+    pub(super) fn expand(&mut self, query: &ast::Query, at: Position) -> Result<Rel> {
         self.count_relation(at)?;
         let outer = std::mem::take(&mut self.outer);
         self.depth += 1;
         let rel = self.query(query);
         (self.depth, self.outer) = (self.depth - 1, outer);
         rel
-    }
-
-    /// A view keeps the columns it was created with, although a `*` in it may by now stand for more.
-    fn view(&mut self, text: &str, fields: &[Field], name: &ObjectName) -> Result<Rel> {
-        let Rel { plan, scope } = self.expand(&parse_query(text)?, name.at)?;
-        let grew = scope.columns.len() != fields.len();
-        let column = |(index, field): (usize, &Field)| {
-            let found = if grew { scope.find(None, &field.name, name.at)? } else { scope.columns.get(index) };
-            let Some(found) = found else {
-                return invalid(
-                    name.at,
-                    format!("its tables have changed, and its column {} is gone", field.name),
-                );
-            };
-            Ok(Column { table: Some(name.name.clone()), ..Column::new(&field.name, found.value.clone()) })
-        };
-        Ok(Rel {
-            plan,
-            scope: Scope { columns: fields.iter().enumerate().map(column).collect::<Result<_>>()? },
-        })
     }
 
     fn whole_number(&mut self, expr: &ast::Expr, function: &str) -> Result<i64> {

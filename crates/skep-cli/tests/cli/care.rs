@@ -118,6 +118,30 @@ fn a_backup_of_a_damaged_file_fails_and_cannot_be_restored() {
 }
 
 #[test]
+fn a_backup_is_not_opened_as_a_warehouse() {
+    let (warehouse, restored) = (embedded(), embedded());
+    warehouse.sql(&format!("CREATE TABLE t (n int) {ACID}; INSERT INTO t VALUES (1)"));
+    let backup = embedded();
+    let path = backup.dir.path().to_str().unwrap();
+    warehouse.run(&["backup", path], &[]);
+    assert_mentions(&backup.failure(&[], "SELECT * FROM t"), "it is a backup");
+    restored.run(&["restore", path], &[]);
+    assert_eq!(restored.sql("SELECT * FROM t"), ["1"]);
+}
+
+#[test]
+fn check_covers_the_files_from_before_a_rebuild() {
+    let warehouse = embedded();
+    warehouse.sql(&format!(
+        "CREATE TABLE t (n int, m int) {ACID}; INSERT INTO t VALUES (1, 2); ALTER TABLE t DROP COLUMN m"
+    ));
+    warehouse.run(&["check"], &[]);
+    let file = warehouse.dir.path().canonicalize().unwrap().join("t/delta_0000001_0000001_0000/bucket_00000");
+    flip_a_bit(&file);
+    assert_mentions(&refusal(&warehouse, &["check"]), &format!("{} is damaged", file.display()));
+}
+
+#[test]
 fn check_reports_a_file_that_no_commit_wrote_and_the_cleaner_spares_it() {
     let warehouse = Warehouse::with_two_rows();
     let path = |name: &str| warehouse.dir.path().join("t").join(name);

@@ -154,3 +154,14 @@ fn server_compacts_what_others_write_and_stops_on_a_signal() {
     assert!(server.wait().success());
     assert_eq!(warehouse.sql(&format!("{TOTALS}; SHOW TRANSACTIONS")), totals(11));
 }
+
+#[test]
+fn a_partition_can_opt_out_of_automatic_compaction() {
+    let warehouse = Warehouse::new(&format!(
+        "CREATE TABLE t (id int) PARTITIONED BY (p int) {ACID}; INSERT INTO t VALUES (1, 1), (1, 2);
+         ALTER TABLE t PARTITION (p = 1) SET TBLPROPERTIES ('no_auto_compaction'='true');
+         INSERT INTO t VALUES (2, 1), (2, 2)"
+    ));
+    warehouse.run(&["compact"], &["hive.compactor.delta.num.threshold=1"]);
+    assert_eq!(["t/p=1", "t/p=2"].map(|partition| warehouse.ls(partition).len()), [2, 1]);
+}

@@ -44,7 +44,7 @@ fn insert_only_table_is_compacted_in_its_own_format() {
     for format in ["TEXTFILE", "PARQUET", "ORC"] {
         let warehouse = Warehouse::new(&format!(
             "CREATE TABLE t (id int) STORED AS {format}
-             TBLPROPERTIES ('transactional'='true', 'transactional_properties'='insert_only');
+             TBLPROPERTIES ('transactional'='true', 'transactional_properties'='insert_only', 'skep.history.retention'='0s');
              INSERT INTO t VALUES (1); INSERT INTO t VALUES (2); INSERT INTO t VALUES (3)"
         ));
         for (kind, prefix) in [("minor", "delta_0000001_0000003_v"), ("major", "base_0000003_v")] {

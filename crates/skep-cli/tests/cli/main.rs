@@ -113,6 +113,7 @@ impl Warehouse {
         let entries = std::fs::read_dir(self.dir.path().join(table)).unwrap();
         let mut names =
             Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
+        names.retain(|name| !name.starts_with("_history_"));
         names.sort();
         names
     }

@@ -208,6 +208,7 @@ impl World {
     fn doom(&self, plan: Plan) -> Cleaner {
         let txns = OpenTxns { open: plan.running, next: txn_id(self.parties.len()) };
         let real = CleaningPlan {
+            keep: Default::default(),
             now: Sweep {
                 table: TableId(1),
                 seq: CommitSeq(plan.seq as i64),

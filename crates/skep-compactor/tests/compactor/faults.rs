@@ -77,14 +77,16 @@ fn sweep(kind: CompactionKind, seam: Seam, blow: Blow) {
 
         let case = format!("{kind} with {blow:?} at {seam:?} call {target}");
         assert_eq!(f.rows(), rows, "{case}");
-        if f.jobs().last().unwrap().ends_with("failed") {
+        // A cleaner that failed has a row of its own.
+        let last_job = || f.jobs().into_iter().rfind(|job| !job.ends_with("did not initiate")).unwrap();
+        if last_job().ends_with("failed") {
             assert!(matches!(blow, Blow::Error(_)), "{case} counted as a failure");
             assert_mentions(f.reason(), "injected fault");
             f.request(kind);
         }
         f.pass(&[]);
         assert_eq!(f.rows(), rows, "{case}");
-        assert_eq!(f.jobs().last().unwrap(), &format!("{kind} succeeded"), "{case}");
+        assert_eq!(last_job(), format!("{kind} succeeded"), "{case}");
         assert_eq!(f.ls().len(), if kind == Major { 1 } else { 3 }, "{case}: {:?}", f.ls());
         assert_eq!(f.engine.show_transactions().unwrap(), [], "{case}");
         if calls.load(Ordering::SeqCst) <= target {

@@ -159,6 +159,7 @@ impl Fixture {
     }
 
     fn set_property(&mut self, key: &str, value: &str) {
+        self.table = self.stored();
         self.table.properties.set(key, value);
         self.run(|txn| txn.alter_table(self.table.clone()).unwrap());
         self.table = self.stored();

@@ -170,7 +170,7 @@ fn exclusive_lock_cancels_a_job_which_is_no_failure() {
     assert_eq!(f.jobs(), ["MAJOR initiated"]);
     f.pass(&[]);
     assert_eq!(f.jobs(), ["MAJOR succeeded"]);
-    assert_eq!(f.ls_in(f.engine.root().join("u").to_str().unwrap()), ["base_3_v"]);
+    assert_eq!(f.ls(), ["base_3_v"]);
 }
 
 #[test]

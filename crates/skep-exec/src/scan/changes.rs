@@ -1,6 +1,6 @@
 //! Which part of a table's history a scan of `table_changes` covers.
 
-use skep_core::CommitSeq;
+use skep_core::{CommitSeq, Field};
 use skep_metastore::Table;
 
 /// The table for some of its history: itself, or a predecessor.
@@ -17,6 +17,8 @@ pub struct Span {
 pub struct Changes {
     /// The newest first. There is at least one.
     pub spans: Vec<Span>,
+    /// Those of today's columns that their rows have. Any other of the same name is an earlier one.
+    pub columns: Vec<Field>,
     /// The version that they come after.
     pub from: CommitSeq,
     /// The last version, unless that is the newest.

@@ -32,7 +32,7 @@ impl Rules {
                 Error::refused(
                     "use a constraint of",
                     &table.name,
-                    format!("in CHECK ({}): {error}", check.sql),
+                    format!("in {}, which is CHECK ({}): {error}", check.name, check.sql),
                 )
             };
             Ok((check.clone(), bound.map_err(unusable)?))

@@ -3,8 +3,8 @@
 use datafusion::logical_expr::{Expr, cast};
 use skep_core::{Field, Form, HiveType, MAX_DECIMAL_PRECISION};
 use skep_hiveql::Position;
-use skep_values::decimal::Operation;
-use skep_values::{Strictness, Value, ValueError, can_cast, decimal};
+use skep_values::decimal::{self, Operation};
+use skep_values::{Strictness, Style, Value, ValueError, can_cast, may_round};
 
 use super::arithmetic::{as_decimal, exact};
 use crate::recipe::Recipe;
@@ -129,6 +129,27 @@ impl Typed {
     /// The cast of a value bound for the column `column`, in `form`. It fails on a value that does not fit.
     pub fn store(self, to: &HiveType, form: Form, column: &str, env: &Env, at: Position) -> Result<Self> {
         self.convert(to, form, Some(column), env, at)
+    }
+
+    /// As [`store`](Self::store), but it also fails on a value that would be rounded.
+    pub fn store_exactly(self, to: &HiveType, column: &str, env: &Env, at: Position) -> Result<Self> {
+        let from = self.ty.clone();
+        if !may_round(&from, to) || !can_cast(&from, to) {
+            return self.store(to, Form::Query, column, env, at);
+        }
+        let rules = env.cast(Strictness::Strict);
+        let target = to.clone();
+        let column = column.to_owned();
+        Self::rows(Recipe::ConvertExactly(column.clone()), vec![self], to.clone(), env, move |values| {
+            let value = &values[0];
+            let cast = if rules.keeps(value, &from, &target) {
+                rules.value(value.clone(), &from, &target)
+            } else {
+                let value = value.to_text(&from, Style::HiveNested, rules.zone);
+                Err(ValueError::DoesNotFit { value: format!("{value:.80}"), ty: target.clone() })
+            };
+            cast.map_err(|source| PlanError::Store { column: column.clone(), source })
+        })
     }
 
     pub(crate) fn convert(

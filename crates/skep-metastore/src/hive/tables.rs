@@ -176,7 +176,10 @@ pub fn table_from(table: hive::Table) -> Result<Table> {
         }
         "VIRTUAL_VIEW" => {
             let sql = table.expanded_view_text.or(table.view_text).unwrap_or_default();
-            (TableKind::View { sql, database: name.database.clone() }, FileFormat::Text.into())
+            (
+                TableKind::View { sql, database: name.database.clone(), stars: Default::default() },
+                FileFormat::Text.into(),
+            )
         }
         "MANAGED_TABLE" | "" if !external => (TableKind::Managed, format_from(&name, &storage)?),
         "MANAGED_TABLE" | "" | "EXTERNAL_TABLE" => (TableKind::External, format_from(&name, &storage)?),

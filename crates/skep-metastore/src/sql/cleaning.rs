@@ -186,6 +186,7 @@ impl Tx<'_> {
                    ORDER BY spared DESC LIMIT 1";
         let mut plan = CleaningPlan {
             partition: partition.to_owned(),
+            keep,
             floor,
             horizon: now.view.clone(),
             now,
@@ -278,7 +279,14 @@ impl Tx<'_> {
                     "UPDATE cleanups SET retained = 1 WHERE table_id = ?1 AND part = ?2 AND id = ?3",
                     &key,
                 )?;
-                self.note_delay(cleanup.job, None)?;
+                match self.job(cleanup.job)? {
+                    // A script that waits for its job must not wait for as long as history is kept.
+                    Some(job) if plan.keep.history > plan.keep.delay => {
+                        let message = Some("old directories are kept for skep.history.retention".to_owned());
+                        self.store_job(&Job { state: JobState::Succeeded, message, ..job })?;
+                    }
+                    _ => self.note_delay(cleanup.job, None)?,
+                }
             } else if !(cleanup.is_retained && (cleanup.is_lossless || holder.is_none())) {
                 self.note_delay(cleanup.job, holder)?;
             }

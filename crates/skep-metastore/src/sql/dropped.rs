@@ -35,12 +35,14 @@ impl Tx<'_> {
     }
 
     pub(super) fn drop_table(&mut self, stamp: Stamp, known: &Table, disposal: Disposal) -> Result<()> {
-        let Disposal { keep, removes_files, successor, is_rebuilt } = disposal;
+        let Disposal { keep, removes_files, successor, rows_from } = disposal;
         let table = self.retire_definition(stamp, known)?;
-        if let Some(successor) = successor.filter(|_| is_rebuilt) {
+        if let Some((successor, origin)) = successor.zip(rows_from) {
             let sql =
-                "INSERT INTO source_offsets SELECT ?1, source, body FROM source_offsets WHERE table_id = ?2";
+                "INSERT INTO source_offsets SELECT ?1, source, body FROM source_offsets WHERE table_id = ?2
+                       ON CONFLICT DO NOTHING";
             self.run(sql, &[&successor, &table.id])?;
+            self.run(sql, &[&successor, &origin])?;
         }
         if !table.is_transactional() {
             self.start_history_at(successor, stamp.seq, stamp.time)?;
@@ -50,9 +52,19 @@ impl Tx<'_> {
         }
         // A commit's time may be ahead of the clock, and a table that is not kept must be due at once.
         let expires = if keep.is_zero() { self.now } else { stamp.time + keep };
+        let successors: Vec<Table> =
+            self.bodies("SELECT body FROM tables WHERE id = ?1", &[&successor.unwrap_or_default()])?;
+        let successor_columns = successors.iter().flat_map(Table::fields).map(|field| field.name).collect();
         self.retire_table(
             table.id,
-            &Removal { version: stamp.seq, time: stamp.time, expires, removes_files, successor },
+            &Removal {
+                version: stamp.seq,
+                time: stamp.time,
+                expires,
+                removes_files,
+                successor,
+                successor_columns,
+            },
         )
     }
 

@@ -80,7 +80,17 @@ impl Tx<'_> {
         for (id, removes_files) in self.reserved_tables(txn)? {
             let version = self.latest_seq()?;
             let time = self.now;
-            self.retire_table(id, &Removal { version, time, expires: time, removes_files, successor: None })?;
+            self.retire_table(
+                id,
+                &Removal {
+                    version,
+                    time,
+                    expires: time,
+                    removes_files,
+                    successor: None,
+                    successor_columns: Vec::new(),
+                },
+            )?;
             self.run("UPDATE tables SET reserved_by = 0, dropped = 2 WHERE id = ?1", &[&id])?;
         }
         Ok(())

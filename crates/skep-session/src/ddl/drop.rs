@@ -4,6 +4,7 @@ use skep_hiveql::ast::ObjectName;
 use skep_txn::{Access, Operation, Retain};
 
 use super::alter::require_kind;
+use super::purge::warn_if_spared;
 use crate::context::Context;
 use crate::task::Task;
 use crate::{Error, ErrorKind, Result};
@@ -49,6 +50,9 @@ pub(crate) fn drop_table<'a>(cx: &'a Context<'a>, statement: Dropping<'_>) -> Re
         outcome => outcome?,
     }
     let retain = if purge || cx.is_temporary(&name)? { Retain::Nothing } else { Retain::History };
+    if purge {
+        warn_if_spared(cx.engine_of(&name)?, &table, &cx.control);
+    }
     let dropped = table.clone();
     let task = Task::silent(move |transactions| Ok(transactions.of(&name)?.drop_table(&dropped, retain)?));
     Ok(task.locking([Access::table(&table, Operation::Define)]).assuming(&table))

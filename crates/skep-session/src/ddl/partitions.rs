@@ -122,6 +122,7 @@ pub(super) fn drop<'a>(
         }
         drop_named(cx, txn, &table, &names, Action::DropPartition)?;
         if purges {
+            super::purge::forget_column_statistics(txn, &table)?;
             transactions.main.purges.push(Purge {
                 table,
                 partitions: PartitionFilter::Names(names),

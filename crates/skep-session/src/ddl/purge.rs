@@ -1,8 +1,10 @@
 //! `PURGE HISTORY`, and the `PURGE` of `DROP PARTITION`.
 
+use std::path::Path;
+
 use skep_core::{Settings, WriteId};
 use skep_metastore::{Annotation, PartitionFilter, Table, properties};
-use skep_txn::{Access, Operation};
+use skep_txn::{Access, Engine, Operation, Transaction};
 
 use crate::context::Context;
 use crate::task::Task;
@@ -20,19 +22,45 @@ pub(crate) struct Purge {
 impl Purge {
     pub fn run(&self, warehouse: &Warehouse, settings: &Settings, control: &Control) -> Result<()> {
         let compactor = warehouse.compactor();
+        let engine = warehouse.engine();
+        for earlier in engine.predecessors(&self.table)? {
+            warn_if_spared(engine, &earlier.table, control);
+        }
         if let Some(highest) = self.deleted_up_to {
             compactor.drop_dead_rows(&self.table, highest, settings, &control.cancelled)?;
         }
         compactor.erase_history(&self.table, &self.partitions, settings, &control.cancelled)?;
         if !self.table.owns_files() {
-            let engine = warehouse.engine();
             for spared in engine.extension("PURGE")?.dropped_partitions(self.table.id, &self.partitions)? {
-                let dir = engine.partition_dir(&self.table, &spared);
-                control.warn(format!("{} keeps its files, since the table does not own them", dir.display()));
+                warn_of_spared(&engine.partition_dir(&self.table, &spared), control);
             }
         }
         Ok(())
     }
+}
+
+/// A column's least or greatest value may be one of the erased.
+pub(super) fn forget_column_statistics(txn: &mut Transaction, table: &Table) -> Result<()> {
+    let figures = table.properties.iter().filter(|(key, _)| key.starts_with(properties::COLUMN_STATISTICS));
+    let annotation = Annotation {
+        properties: figures.map(|(key, _)| (key.to_owned(), None)).collect(),
+        ..Annotation::default()
+    };
+    if !annotation.properties.is_empty() {
+        txn.annotate(table, annotation)?;
+    }
+    Ok(())
+}
+
+/// Warns that the files of `table` outlast a purge, if they do.
+pub(super) fn warn_if_spared(engine: &Engine, table: &Table, control: &Control) {
+    if table.is_transactional() && !table.owns_files() {
+        warn_of_spared(&engine.table_dir(table), control);
+    }
+}
+
+fn warn_of_spared(dir: &Path, control: &Control) {
+    control.warn(format!("{} keeps its files, since the table does not own them", dir.display()));
 }
 
 /// Fails if the cleaner could not erase the history of `table`.
@@ -60,16 +88,7 @@ pub(super) fn purge_history<'a>(cx: &'a Context<'a>, table: &Table) -> Result<Ta
     let purged = table.clone();
     let task = Task::silent(move |transactions| {
         let txn = transactions.lasting()?;
-        // A column's least or greatest value may be one of the erased.
-        let figures =
-            purged.properties.iter().filter(|(key, _)| key.starts_with(properties::COLUMN_STATISTICS));
-        let annotation = Annotation {
-            properties: figures.map(|(key, _)| (key.to_owned(), None)).collect(),
-            ..Annotation::default()
-        };
-        if !annotation.properties.is_empty() {
-            txn.annotate(&purged, annotation)?;
-        }
+        forget_column_statistics(txn, &purged)?;
         let deleted_up_to = Some(txn.view(&purged)?.write_ids.high());
         transactions.main.purges.push(Purge {
             table: purged,

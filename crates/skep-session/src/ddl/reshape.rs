@@ -3,17 +3,15 @@
 //! One that the files can bear changes the definition alone. Any other rebuilds the table in a new directory, as one
 //! commit, while its readers go on. A value that does not fit fails that, and nothing changes.
 
-use skep_core::{Field, HiveType};
 use skep_exec::scan::{Finder, Reader, Shape};
+use skep_hiveql::Position;
 use skep_hiveql::ast::{Name, Reshape};
-use skep_hiveql::{Position, quoted_name};
 use skep_metastore::{Action, Column, PartitionFilter, Table, TableKind, properties};
 use skep_txn::{Access, Operation, Transaction};
-use skep_values::{Style, Value};
+use skep_values::may_round;
 
 use super::{columns, create, definition, evolution, widens};
 use crate::context::Context;
-use crate::query::Query;
 use crate::task::Task;
 use crate::transactions::Transactions;
 use crate::write::{Stored, rebuild, target};
@@ -47,7 +45,8 @@ fn edit(cx: &Context<'_>, table: &mut Table, change: &Reshape) -> Result<bool> {
             false
         }
         Reshape::Retype(name, ty) => {
-            !widens(&std::mem::replace(&mut column_mut(table, name)?.field.ty, ty.clone()), ty)
+            let was = std::mem::replace(&mut column_mut(table, name)?.field.ty, ty.clone());
+            !widens(&was, ty) || may_round(&was, ty)
         }
         Reshape::Partition(keys) => {
             let mut partition_columns = Vec::new();
@@ -158,9 +157,7 @@ pub(super) fn rewrite(
     let mut has_origin = true;
     for column in target(&new).columns {
         let Some(was) = before.iter().find(|was| was.field.name == column.field.name) else { continue };
-        if skep_values::can_cast(&was.field.ty, &column.field.ty) {
-            require_exact(cx, transactions, old, &was.field, &column.field.ty)?;
-        } else {
+        if !skep_values::can_cast(&was.field.ty, &column.field.ty) {
             // A table with no rows can take any type.
             has_origin &= !holds_only_history(cx, transactions.of(&old.name)?, old)?;
         }
@@ -170,36 +167,4 @@ pub(super) fn rewrite(
         has_origin.then(|| origin.to_owned())
     };
     rebuild(cx, transactions, (old, new), &rows, Action::Rebuild, origin)
-}
-
-/// Fails if a value of `field` would be rounded as a `to`. The rewrite itself refuses one that is out of range.
-fn require_exact(
-    cx: &Context<'_>,
-    transactions: &mut Transactions<'_>,
-    table: &Table,
-    field: &Field,
-    to: &HiveType,
-) -> Result<()> {
-    use HiveType::*;
-    let is_exact_number = to.is_integer() || matches!(to, Decimal(..));
-    let compared_as = match &field.ty {
-        from if widens(from, to) => return Ok(()),
-        from @ (Float | Double | Decimal(..)) if is_exact_number => from.clone(),
-        from if from.is_text() && is_exact_number => Double,
-        from if *to == Date && (from.is_text() || *from == Timestamp) => Timestamp,
-        _ => return Ok(()),
-    };
-    let column = quoted_name(&field.name);
-    let from = format!("{}.{}", quoted_name(&table.name.database), quoted_name(&table.name.table));
-    let select = skep_hiveql::parse_query(&format!(
-        "SELECT {column} FROM {from} WHERE CAST(CAST({column} AS {to}) AS {compared_as}) <> CAST({column} AS {compared_as}) LIMIT 1"
-    ))?;
-    let (query, columns) = Query::bind(cx, |binder| binder.bind_query(&select))?;
-    let Some(batch) = query.rows(cx, transactions, columns)?.next().transpose()? else { return Ok(()) };
-    let value = Value::at(batch.column(0), &field.ty, 0).to_text(&field.ty, Style::Hive, cx.env.zone);
-    Err(Error::refused(
-        "alter",
-        &table.name,
-        format!("the value {value} of {} does not fit {to}", field.name),
-    ))
 }

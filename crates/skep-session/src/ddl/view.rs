@@ -14,7 +14,9 @@ use crate::{Error, Result};
 /// Makes `view` stand for `query`, whose text is `sql`.
 pub(super) fn define(cx: &Context<'_>, view: &mut Table, sql: &str, query: &Query) -> Result<()> {
     let mut tables = Tables::new(cx);
-    let bound = Binder::new(&mut tables, cx.env.clone()).bind_query(query)?;
+    // Bound as part of its statement first, so that an error has its place there.
+    Binder::new(&mut tables, cx.env.clone()).bind_query(query)?;
+    let (bound, stars) = Binder::new(&mut tables, cx.env.clone()).bind_view(sql)?;
     if tables.reads_registered {
         return Err(Error::refused("define", &view.name, "a view cannot use registered Arrow data"));
     }
@@ -28,7 +30,7 @@ pub(super) fn define(cx: &Context<'_>, view: &mut Table, sql: &str, query: &Quer
         }
     }
     view.columns = bound.columns.into_iter().map(Into::into).collect();
-    view.kind = TableKind::View { sql: sql.into(), database: cx.env.database.clone() };
+    view.kind = TableKind::View { sql: sql.into(), database: cx.env.database.clone(), stars };
     Ok(())
 }
 

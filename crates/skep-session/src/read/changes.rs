@@ -13,7 +13,8 @@ use skep_core::{CommitSeq, Field, HiveType, WriteId};
 use skep_exec::partition;
 use skep_exec::scan::{Changes, Finder, Piece, Shape, Span};
 use skep_metastore::{
-    Acid, Action, AsOf, CommitRecord, Error as StoreError, Partition, PartitionFilter, PartitionWrite, Table,
+    Acid, Action, AsOf, CommitRecord, DirRecord, DroppedTable, Error as StoreError, Partition,
+    PartitionFilter, PartitionWrite, Table,
 };
 use skep_txn::{Past, Transaction};
 use skep_values::Value;
@@ -26,8 +27,30 @@ pub(super) fn fields() -> [Field; 2] {
     [Field::new("_change", HiveType::String), Field::new("_version", HiveType::BigInt)]
 }
 
-fn column_names(table: &Table) -> Vec<&str> {
-    table.columns.iter().chain(&table.partition_columns).map(|column| column.field.name.as_str()).collect()
+fn all_fields(table: &Table) -> Vec<Field> {
+    [table.fields(), partition::fields(table)].concat()
+}
+
+/// Those of `columns` that `successor` took over from `earlier`. They are matched by name, and there is no answer
+/// if one may have been renamed.
+fn inherited(columns: &[Field], earlier: &DroppedTable, successor: &Table) -> Option<Vec<Field>> {
+    let mut began_with = earlier.removal.successor_columns.clone();
+    let ended_with: Vec<_> = successor.fields().into_iter().map(|field| field.name).collect();
+    if !ended_with.starts_with(&began_with) {
+        return None;
+    }
+    began_with.extend(partition::fields(successor).into_iter().map(|field| field.name));
+    let before = all_fields(&earlier.table);
+    let one_went = before.iter().any(|field| !began_with.contains(&field.name));
+    let mut inherited = Vec::new();
+    for column in columns.iter().filter(|column| began_with.contains(&column.name)) {
+        if before.iter().any(|field| field.name == column.name) {
+            inherited.push(column.clone());
+        } else if one_went {
+            return None;
+        }
+    }
+    Some(inherited)
 }
 
 /// The changes to `table`, in a part for each set of columns that it has had. The first has today's.
@@ -37,27 +60,27 @@ pub(super) fn by_columns(
     from: CommitSeq,
     to: Option<CommitSeq>,
 ) -> Result<Vec<Changes>> {
-    let mut parts = vec![Changes { spans: vec![Span { table: table.clone(), end: None }], from, to }];
+    let mut columns = all_fields(table);
+    let today = Span { table: table.clone(), end: None };
+    let mut parts = vec![Changes { spans: vec![today], columns: columns.clone(), from, to }];
     let mut successor = table.clone();
     for earlier in cx.engine_of(&table.name)?.readable_predecessors(table)? {
         let end = earlier.removal.version;
-        let span = Span {
-            table: earlier.table.clone(),
-            end: Some((end, std::mem::replace(&mut successor, earlier.table))),
-        };
         if end <= from {
             break;
         }
-        // Columns are matched by name, so one that went and one that came could be the same.
-        let (then, today) = (column_names(&span.table), column_names(table));
-        if then.iter().any(|name| !today.contains(name)) && today.iter().any(|name| !then.contains(name)) {
+        columns = inherited(&columns, &earlier, &successor).ok_or_else(|| {
             let reason = format!("it had other columns before version {end}; list the changes from there on");
-            return Err(Error::refused("list the changes of", &table.name, reason));
-        }
+            Error::refused("list the changes of", &table.name, reason)
+        })?;
+        let span = Span { table: earlier.table.clone(), end: Some((end, successor)) };
+        successor = earlier.table;
         let shape = |table: &Table| (table.fields(), partition::fields(table));
-        match parts.iter_mut().find(|part| shape(part.definition()) == shape(&span.table)) {
+        let is_alike =
+            |part: &&mut Changes| part.columns == columns && shape(part.definition()) == shape(&span.table);
+        match parts.iter_mut().find(is_alike) {
             Some(part) => part.spans.push(span),
-            None => parts.push(Changes { spans: vec![span], from, to }),
+            None => parts.push(Changes { spans: vec![span], columns: columns.clone(), from, to }),
         }
     }
     Ok(parts)
@@ -137,6 +160,12 @@ impl Lister<'_> {
         let removes =
             commit.summary.rows_deleted > 0 || commit.partitions.values().any(|write| write.replaced);
         let is_streamed = commit.summary.operation.is_only(Action::Stream);
+        if !is_streamed && commit.partitions.values().flat_map(|write| &write.dirs).any(is_hives_stream) {
+            let reason = format!(
+                "Hive's streaming API wrote version {version}, and does not say which rows it added; list the changes from there on"
+            );
+            return Err(Error::refused("list the changes of", &table.name, reason));
+        }
         let before = if removes || is_streamed { self.before(version)? } else { None };
         let seen_before = before.as_ref().map(|before| Snapshot::from(before.view.clone()));
         let seen_after = Snapshot::from(after.view.clone());
@@ -163,6 +192,12 @@ impl Lister<'_> {
         }
         Ok(())
     }
+}
+
+/// Another engine's streaming batch was still growing when it committed, so its files have no record.
+fn is_hives_stream(record: &DirRecord) -> bool {
+    let is_batch = |name: DirName| name.kind == DirKind::Delta && name.statement.is_none();
+    record.files.is_empty() && DirName::parse(&record.name).is_some_and(is_batch)
 }
 
 fn only(

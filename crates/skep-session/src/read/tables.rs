@@ -69,11 +69,12 @@ impl Catalog for Tables<'_> {
             return Ok(Resolved::Table(source));
         }
         let table = self.find(name, version.is_some())?;
-        if let TableKind::View { sql, database } = &table.kind {
+        if let TableKind::View { sql, database, stars } = &table.kind {
             return Ok(Resolved::View {
                 text: sql.clone(),
                 database: database.clone(),
                 columns: table.fields(),
+                stars: stars.clone(),
             });
         }
         let as_of = version.map(as_of);
@@ -117,7 +118,12 @@ impl Catalog for Tables<'_> {
             let own = changes.definition();
             let constants = [partition::fields(own), changes::fields().to_vec()].concat();
             let shape = Shape::new(own.fields(), constants, Form::Query, false);
-            Provider::source(self.cx, shape, Origin::Changes(table.clone(), changes))
+            let shown = [&changes.columns[..], &changes::fields()].concat();
+            let mut source = Provider::source(self.cx, shape, Origin::Changes(table.clone(), changes));
+            source
+                .columns
+                .retain(|column| column.hidden || shown.iter().any(|field| field.name == column.name));
+            source
         };
         let parts = changes::by_columns(self.cx, &table, CommitSeq(from), to.map(CommitSeq))?;
         Ok(parts.into_iter().map(source).collect())

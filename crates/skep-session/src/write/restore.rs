@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use skep_binder::Binder;
 use skep_hiveql::ast::{self, ObjectName};
-use skep_metastore::{Action, AsOf, PartitionFilter, Table, TableWrite};
+use skep_metastore::{Action, AsOf, PartitionFilter, Table, TableWrite, properties};
 use skep_txn::{Access, Operation};
 
 use super::{Stored, live_rows, rebuild};
@@ -38,7 +38,12 @@ fn run(cx: &Context<'_>, transactions: &mut Transactions<'_>, table: &Table, poi
     let mut rows =
         Stored { table: then.clone(), partitions, snapshot: Some(past.view.into()), partition_as: None };
     if then.id != table.id {
-        return rebuild(cx, transactions, (table, then), &rows, Action::Restore, same_name);
+        let mut restored = then;
+        // An earlier retention could let the history expire before its time.
+        restored.properties.remove(properties::HISTORY_RETENTION);
+        let retention = table.properties.get(properties::HISTORY_RETENTION);
+        restored.properties.extend(retention.map(|retention| (properties::HISTORY_RETENTION, retention)));
+        return rebuild(cx, transactions, (table, restored), &rows, Action::Restore, same_name);
     }
 
     let snapshot = txn.snapshot().expect("a statement that holds its locks has a snapshot");

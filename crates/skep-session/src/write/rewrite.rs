@@ -5,13 +5,13 @@ use skep_binder::Binder;
 use skep_core::{Form, Properties};
 use skep_exec::partition;
 use skep_exec::scan::{Finder, NoTables, Origin, Piece, Provider, Shape};
-use skep_metastore::{Action, Partition, PartitionFilter, Table, TableWrite, properties};
+use skep_metastore::{Action, Actions, Partition, PartitionFilter, Table, TableWrite, properties};
 use skep_txn::Transaction;
 
 use super::{Writing, live_rows, target};
-use crate::Result;
 use crate::context::Context;
 use crate::transactions::Transactions;
+use crate::{Error, Result};
 
 /// The rows that some partitions of a table have in one snapshot. The table is locked.
 pub(crate) struct Stored {
@@ -52,6 +52,13 @@ impl Stored {
         for partition in &self.partitions {
             cx.control.check()?;
             let dir = txn.engine().partition_dir(table, partition);
+            if let Some(snapshot) = &self.snapshot {
+                // The new files get checksums of their own, which would vouch for a damaged value.
+                let layout = finder.layout(partition, &dir, snapshot)?;
+                for verdict in txn.engine().check_files(table, partition, snapshot, &layout)? {
+                    verdict?;
+                }
+            }
             let found = finder.of_partition(partition, &dir, self.snapshot.as_ref())?;
             let values = partition::values(&keys, self.partition_as.as_ref().unwrap_or(&partition.name))?;
             pieces.extend(Piece::with_constants(found, &keys, values, Form::Query)?);
@@ -87,9 +94,20 @@ pub(crate) fn rebuild(
     }
     let writing = rows.writing(cx, txn, &new, action, origin)?.plan(cx, transactions)?;
     let txn = transactions.of(&old.name)?;
-    writing.stage(cx, txn)?.publish(txn)?;
+    let staged = writing.stage(cx, txn)?;
+    if action == Action::Rebuild
+        && let Some(loss) = cx.remarks.take().pop()
+    {
+        return Err(Error::refused("alter", &old.name, format!("rewriting it would change values: {loss}")));
+    }
+    staged.publish(txn)?;
     if new.is_transactional() {
-        txn.record(&new, TableWrite { operation: action.into(), rows_deleted, ..TableWrite::default() })?;
+        let mut operation = Actions::from(action);
+        if action == Action::Rebuild && target(&new).columns.len() > target(old).columns.len() {
+            // Every row has taken the new column's default.
+            operation.merge(Action::Update.into());
+        }
+        txn.record(&new, TableWrite { operation, rows_deleted, ..TableWrite::default() })?;
     }
     Ok(())
 }

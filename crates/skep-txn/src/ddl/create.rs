@@ -88,8 +88,8 @@ impl Transaction {
         self.succeed(&old, reservation, Disposal::default())
     }
 
-    /// As [`replace_table`](Self::replace_table), for another definition of the same rows, which follow. It goes beside
-    /// the directory of `old`, wherever that is.
+    /// As [`replace_table`](Self::replace_table), for the rows of the table with the id of `new`: `old` or a
+    /// predecessor. They follow. It goes beside the directory of `old`, wherever that is.
     pub fn rebuild_table(&mut self, old: &Table, mut new: Table) -> Result<Table> {
         self.engine.extension("a change that rewrites the table")?;
         let old = self.locked_definition(old, Operation::Replace)?;
@@ -98,8 +98,9 @@ impl Transaction {
         new.properties.remove(properties::ADOPTED);
         new.location.clone_from(&old.location);
         self.engine.storage().permit(&self.engine.table_dir(&old).with_extension("v"))?;
+        let rows_from = Some(new.id);
         let reservation = Reservation { table: new, is_numbered: true, removes_files: true, existing: None };
-        self.succeed(&old, reservation, Disposal { is_rebuilt: true, ..Disposal::default() })
+        self.succeed(&old, reservation, Disposal { rows_from, ..Disposal::default() })
     }
 
     fn succeed(&mut self, old: &Table, reservation: Reservation, disposal: Disposal) -> Result<Table> {

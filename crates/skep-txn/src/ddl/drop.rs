@@ -24,7 +24,8 @@ impl Engine {
     /// The tables that `UNDROP` could bring back, in the order in which they were dropped.
     pub fn dropped_tables(&self) -> Result<Vec<DroppedTable>> {
         let mut dropped = self.extension("keeping dropped tables")?.dropped_tables(DroppedFilter::All)?;
-        dropped.retain(|dropped| !dropped.is_condemned);
+        let now = self.metastore().now()?;
+        dropped.retain(|dropped| !dropped.is_condemned && dropped.removal.expires > now);
         Ok(dropped)
     }
 }
@@ -88,12 +89,21 @@ impl Transaction {
     pub fn purge_dropped(&mut self, name: &TableName) -> Result<bool> {
         let Some(store) = self.engine.metastore().extension() else { return Ok(false) };
         let mut dropped = store.dropped_tables(DroppedFilter::All)?;
+        let kept: Vec<_> = dropped.iter().map(|dropped| dropped.table.id).collect();
         dropped.retain(|dropped| dropped.table.name == *name);
-        for DroppedTable { table, .. } in &dropped {
+        let mut was_any = false;
+        for DroppedTable { table, removal, .. } in &dropped {
+            // One that was replaced is the history of its successor, whatever that is called by now.
+            if let Some(successor) = removal.successor
+                && (kept.contains(&successor) || self.engine.metastore().table_by_id(successor)?.is_some())
+            {
+                continue;
+            }
+            was_any = true;
             self.lock_for_ddl(&[Access::name(name, Operation::Define)])?;
             self.erase(table)?;
         }
-        Ok(!dropped.is_empty())
+        Ok(was_any)
     }
 
     /// Brings back, under the name `to`, the table called `name` that was dropped last.

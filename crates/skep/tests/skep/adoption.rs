@@ -107,11 +107,11 @@ fn other_engines_names_are_read() {
     lab.fails(&adopt, &["Day=01", "both stand for"]);
     std::fs::rename(lab.path("trino/day=1"), lab.path("trino/day=2")).unwrap();
     lab.run(&format!("{adopt}; INSERT INTO u VALUES (3, 'c', 1); DELETE FROM u WHERE n = 1 AND day = 1"));
-    lab.run("ALTER TABLE u COMPACT 'major' AND WAIT");
+    lab.run("ALTER TABLE u SET TBLPROPERTIES ('skep.history.retention'='0s'); ALTER TABLE u COMPACT 'major' AND WAIT");
     assert_eq!(lab.rows("SELECT * FROM u"), ["1\ta\t2", "3\tc\t1"]);
     assert!(lab.files("trino").iter().all(|file| file.contains("/base_")), "{:?}", lab.files("trino"));
-    lab.run("ALTER TABLE u DROP PARTITION (day=1)");
-    assert!(!lab.path("trino/Day=01").exists());
+    lab.run("ALTER TABLE u DROP PARTITION (day=1); MSCK REPAIR TABLE u");
+    assert_eq!(lab.rows("SELECT * FROM u"), ["1\ta\t2"]);
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn purge_history_leaves_no_deleted_value_in_any_file() {
     lab.run(
         "CREATE TRANSACTIONAL TABLE t (id INT, s STRING, gone STRING) PARTITIONED BY (p STRING) TBLPROPERTIES ('orc.compress'='NONE');
          INSERT INTO t VALUES (1, 'secret-deleted', '', 'a'), (2, 'secret-updated', '', 'a'), (3, 'secret-overwritten', '', 'b'),
-           (4, 'secret-dropped', '', 'secret-partition'), (5, 'secret-compacted', '', 'c'), (6, 'public', 'secret-column', 'c');
+           (4, 'secret-dropped', '', 'secret-partition'), (5, 'secret-compacted', '', 'c'), (6, 'harmless', 'secret-column', 'c');
          ALTER TABLE t DROP COLUMN gone;
          ANALYZE TABLE t COMPUTE STATISTICS FOR COLUMNS;
          DELETE FROM t WHERE s = 'secret-compacted'; ALTER TABLE t COMPACT 'major' AND WAIT;
@@ -104,14 +104,42 @@ fn purge_history_leaves_no_deleted_value_in_any_file() {
     assert!(holders(&lab, "secret").len() > 6);
     lab.run("ALTER TABLE t PURGE HISTORY");
     assert_eq!(holders(&lab, "secret"), [""; 0]);
-    assert_eq!(lab.rows("SELECT id, s FROM t"), ["2\tnew", "6\tpublic", "7\tnew"]);
+    assert_eq!(lab.rows("SELECT id, s FROM t"), ["2\tnew", "6\tharmless", "7\tnew"]);
     lab.fails(
         "SELECT * FROM t FOR SYSTEM_VERSION AS OF (SELECT min(version) FROM sys.history)",
         &["no longer available"],
     );
 
     lab.run("DROP TABLE t; DROP TABLE t PURGE");
-    assert_eq!((holders(&lab, "public"), table_files(&lab)), (vec![], vec![]));
+    assert_eq!((holders(&lab, "harmless"), table_files(&lab)), (vec![], vec![]));
+}
+
+#[test]
+fn purging_a_partition_reaches_earlier_definitions_and_statistics() {
+    let mut lab = Lab::new();
+    lab.run(
+        "CREATE TRANSACTIONAL TABLE t (s STRING, n INT) PARTITIONED BY (p INT) TBLPROPERTIES ('orc.compress'='NONE');
+         INSERT INTO t VALUES ('secret', 1, 1), ('kept', 1, 2); ALTER TABLE t DROP COLUMN n;
+         ANALYZE TABLE t COMPUTE STATISTICS FOR COLUMNS; ALTER TABLE t DROP PARTITION (p = 1) PURGE",
+    );
+    assert_eq!(holders(&lab, "secret"), [""; 0]);
+    assert_eq!(lab.rows("SELECT s FROM t"), ["kept"]);
+}
+
+#[test]
+fn restoring_a_replaced_table_keeps_its_feeds_offset_and_todays_retention() {
+    let mut lab = Lab::new();
+    lab.run("CREATE TRANSACTIONAL TABLE t (n INT)");
+    let mut feed = lab.connection.stream_from("t", "feed").unwrap();
+    feed.commit_at("7").unwrap();
+    drop(feed);
+    lab.run(
+        "INSERT INTO t VALUES (1);
+         CREATE OR REPLACE TRANSACTIONAL TABLE t TBLPROPERTIES ('skep.history.retention'='30d') AS SELECT 2 AS n;
+         RESTORE TABLE t TO VERSION AS OF (SELECT version FROM sys.history WHERE operation = 'INSERT')",
+    );
+    assert_eq!(lab.connection.stream_from("t", "feed").unwrap().offset(), Some("7"));
+    assert_eq!(lab.rows("SHOW TBLPROPERTIES t ('skep.history.retention')"), ["skep.history.retention\t30d"]);
 }
 
 #[test]

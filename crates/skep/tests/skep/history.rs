@@ -72,8 +72,8 @@ fn past_reads_in_todays_columns_and_by_time() {
 
 #[test]
 fn version_that_is_gone_is_an_error() {
-    for removal in ["ALTER TABLE t COMPACT 'major' AND WAIT", "ALTER TABLE t DROP PARTITION (p='a')"] {
-        let (mut lab, v) = changed_table("");
+    for removal in ["ALTER TABLE t COMPACT 'major' AND WAIT", "ALTER TABLE t DROP PARTITION (p='a') PURGE"] {
+        let (mut lab, v) = changed_table(", 'skep.history.retention'='0s'");
         lab.run(removal);
         lab.fails(&format!("SELECT n FROM t FOR SYSTEM_VERSION AS OF {}", v[0]), &["default.t"]);
         lab.fails(&format!("SELECT n FROM table_changes('t', {})", v[0]), &["default.t"]);

@@ -3,6 +3,7 @@
 use crate::Lab;
 
 const INSERT_ONLY: &str = "'transactional'='true', 'transactional_properties'='insert_only'";
+const NO_HISTORY: &str = "'skep.history.retention'='0s'";
 const ADOPTED: &str = "'hive.txn.valid.writeids'='all'";
 
 impl Lab {
@@ -71,7 +72,7 @@ fn a_text_table_keeps_its_lines() {
     let adopt = |lab: &mut Lab, shape: &str, properties: &str| {
         lab.run(&format!(
             "CREATE TABLE t (id INT, s VARCHAR(3)) {shape} LOCATION '${{dir}}/t'
-             TBLPROPERTIES ({INSERT_ONLY}, {ADOPTED}{properties})"
+             TBLPROPERTIES ({INSERT_ONLY}, {NO_HISTORY}, {ADOPTED}{properties})"
         ));
         let before = lab.rows("SELECT * FROM t");
         lab.run("ALTER TABLE t COMPACT 'major' AND WAIT");
@@ -112,7 +113,7 @@ fn compressed_text_stays_in_its_buckets() {
     let mut lab = Lab::new();
     lab.run(&format!(
         "SET hive.exec.compress.output=true;
-         CREATE TABLE t (n INT) CLUSTERED BY (n) INTO 2 BUCKETS TBLPROPERTIES ({INSERT_ONLY});
+         CREATE TABLE t (n INT) CLUSTERED BY (n) INTO 2 BUCKETS TBLPROPERTIES ({INSERT_ONLY}, {NO_HISTORY});
          INSERT INTO t SELECT value FROM range(9); INSERT INTO t SELECT value FROM range(9)"
     ));
     let query = "SELECT n, regexp_extract(INPUT__FILE__NAME, '[^/]*$', 0) FROM t";
@@ -140,8 +141,8 @@ fn columns_that_the_table_does_not_declare_survive_a_compaction() {
 fn the_cleaner_removes_a_converted_tables_own_files_and_no_later_ones() {
     let mut lab = Lab::new();
     lab.run(
-        "CREATE TABLE t (n INT) PARTITIONED BY (p INT) STORED AS ORC; INSERT INTO t VALUES (1, 1);
-         ALTER TABLE t SET TBLPROPERTIES ('transactional'='true'); ALTER TABLE t PARTITION (p=1) RENAME TO PARTITION (p=2)",
+        "CREATE TABLE t (n INT) PARTITIONED BY (p INT) STORED AS ORC; INSERT INTO t VALUES (1, 2);
+         ALTER TABLE t SET TBLPROPERTIES ('transactional'='true')",
     );
     lab.copy("warehouse/t/p=2/000000_0", "saved");
     lab.run("ALTER TABLE t COMPACT 'major' AND WAIT");
@@ -149,4 +150,28 @@ fn the_cleaner_removes_a_converted_tables_own_files_and_no_later_ones() {
     lab.copy("saved", "warehouse/t/p=2/000000_0");
     lab.run("INSERT INTO t VALUES (2, 2); ALTER TABLE t COMPACT 'major' AND WAIT");
     assert!(lab.path("warehouse/t/p=2/000000_0").exists());
+}
+
+#[test]
+fn a_damaged_file_is_not_rebuilt() {
+    let mut lab = with_amounts("ORC", "'transactional'='true'");
+    let name = lab.damage("delta");
+    lab.fails("ALTER TABLE t ADD COLUMN n INT DEFAULT 1", &[&name, "damaged"]);
+}
+
+#[test]
+fn a_text_table_is_not_rebuilt_without_its_unfit_fields() {
+    let mut lab = Lab::new();
+    lab.run("CREATE TABLE t (a INT, b INT, c INT) ROW FORMAT DELIMITED FIELDS TERMINATED BY ','");
+    lab.write("warehouse/t/lines", "1,N/A,3\n");
+    lab.fails("ALTER TABLE t DROP COLUMN c", &["would change values", "N/A"]);
+    assert_eq!(lab.contents("warehouse/t"), ["1,N/A,3\n"]);
+}
+
+#[test]
+fn a_job_succeeds_though_its_inputs_stay_as_history() {
+    let mut lab = with_amounts("TEXTFILE", INSERT_ONLY);
+    lab.run("ALTER TABLE t COMPACT 'major' AND WAIT");
+    assert_eq!(lab.rows("SELECT state FROM sys.compactions"), ["succeeded"]);
+    assert_eq!(lab.contents("warehouse/t").len(), 3);
 }

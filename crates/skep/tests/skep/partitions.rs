@@ -37,10 +37,10 @@ fn awkward_values_round_trip_and_stay_inside_the_table() {
         for value in values.map(literal) {
             lab.run(&format!("INSERT INTO t PARTITION (p={value}) VALUES (2)"));
             assert_eq!(lab.rows(&format!("SELECT sum(n) FROM t WHERE p = {value}")), ["3"], "{value}");
-            lab.run(&format!("ALTER TABLE t DROP PARTITION (p={value})"));
+            lab.run(&format!("ALTER TABLE t DROP PARTITION (p={value}) PURGE"));
         }
         assert_eq!(lab.rows("SELECT n FROM t WHERE p IS NULL"), ["1"]);
-        lab.run("ALTER TABLE t DROP PARTITION (p='__HIVE_DEFAULT_PARTITION__')");
+        lab.run("ALTER TABLE t DROP PARTITION (p='__HIVE_DEFAULT_PARTITION__') PURGE");
         assert_eq!(lab.files("warehouse/t"), [""; 0]);
     }
 }

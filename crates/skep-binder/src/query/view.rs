@@ -1,0 +1,80 @@
+//! Views. Each `*` in one goes on standing for the columns that it did when the view was defined, as in Hive.
+
+use std::collections::BTreeMap;
+
+use skep_core::Field;
+use skep_functions::{Result, invalid};
+use skep_hiveql::ast::ObjectName;
+use skep_hiveql::{Position, parse_query};
+
+use super::Rel;
+use crate::scope::{Column, Scope};
+use crate::{Binder, Bound};
+
+/// For each `*` of a view, by its `line:column` in the view's text, the table and name of each of its columns.
+pub type Stars = BTreeMap<String, Vec<(Option<String>, String)>>;
+
+impl Binder<'_> {
+    /// Binds the query `text` of a view that is being defined.
+    pub fn bind_view(&mut self, text: &str) -> Result<(Bound, Stars)> {
+        self.stars = Some(Stars::new());
+        let bound = self.bind_query(&parse_query(text)?);
+        let stars = self.stars.take().unwrap_or_default();
+        Ok((bound?, stars))
+    }
+
+    /// The columns of the `*` or `table.*` at `at`.
+    pub(super) fn star(&mut self, scope: &Scope, table: Option<&str>, at: Position) -> Result<Vec<Column>> {
+        let mut present: Vec<_> = scope.star(table).collect();
+        if present.is_empty() {
+            return invalid(at, format!("there is no table {} to take * from", table.unwrap_or("here")));
+        }
+        let output = |column: &Column| Column::new(&column.name, column.value.clone());
+        let Some(stars) = &mut self.stars else { return Ok(present.into_iter().map(output).collect()) };
+        let defined = stars.entry(format!("{}:{}", at.line, at.column)).or_insert_with(|| {
+            present.iter().map(|column| (column.table.clone(), column.name.clone())).collect()
+        });
+        let mut columns = Vec::new();
+        for (table, name) in defined {
+            let Some(place) =
+                present.iter().position(|column| column.table == *table && column.name == *name)
+            else {
+                return invalid(at, format!("its tables have changed, and its column {name} is gone"));
+            };
+            columns.push(output(present.remove(place)));
+        }
+        Ok(columns)
+    }
+
+    /// Reads the view `name`. One that Hive or an earlier release defined has no `stars`, so a `*` in it may by now
+    /// stand for more than its `fields`.
+    pub(super) fn view(
+        &mut self,
+        name: &ObjectName,
+        text: &str,
+        fields: &[Field],
+        stars: Stars,
+    ) -> Result<Rel> {
+        let query = parse_query(text)?;
+        let outer_stars = self.stars.replace(stars);
+        let expanded = self.expand(&query, name.at);
+        self.stars = outer_stars;
+        let Rel { plan, scope } = expanded?;
+        let grew = scope.columns.len() != fields.len();
+        let mut columns = Vec::new();
+        for (index, field) in fields.iter().enumerate() {
+            let found = if grew { scope.find(None, &field.name, name.at)? } else { scope.columns.get(index) };
+            let Some(found) = found else {
+                return invalid(
+                    name.at,
+                    format!("its tables have changed, and its column {} is gone", field.name),
+                );
+            };
+            columns.push(Column {
+                table: Some(name.name.clone()),
+                ..Column::new(&field.name, found.value.clone())
+            });
+        }
+        Ok(Rel { plan, scope: Scope { columns } })
+    }
+}
