@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use skep_acid::{DirName, Published, Staging, publish};
-use skep_core::WriteId;
+use skep_acid::{DeltaWriter, DirName, Published, Staging, WriteKind, WriteSpec, WrittenFile, publish};
+use skep_core::{StatementId, WriteId};
 use skep_metastore::{
-    CatalogChange, Error as CatalogError, FileSteps, LockObject, Partition, PartitionFilter, Table,
+    Acid, CatalogChange, Error as CatalogError, FileSteps, LockObject, Partition, PartitionFilter, Table,
     TableKind, TableWrite,
 };
 
@@ -216,19 +216,34 @@ impl Transaction {
     ) -> Result<WriteId> {
         require_writable(table)?;
         let write_id = self.new_output(table, OutputKind::Base)?.write_id;
-        let mut bases = Vec::new();
         for partition in partitions {
-            let dir = self.engine.partition_dir(table, partition);
-            bases
-                .push_mut(Staging::create(self.engine.storage().clone(), &dir, DirName::base(write_id))?)
-                .mark_base()?;
-        }
-        for (partition, base) in partitions.iter().zip(publish(bases)?) {
-            let published = Published { directories: vec![base], ..Published::default() };
+            let published = self.publish_empty_base(table, partition, write_id)?;
             write.partitions.insert(partition.name.clone(), partition_write(published));
         }
         self.record(table, write)?;
         Ok(write_id)
+    }
+
+    /// The base gets a data file with no rows. Trino passes over one that has only hidden files, and would read
+    /// the rows below it.
+    fn publish_empty_base(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        write_id: WriteId,
+    ) -> Result<Published> {
+        let storage = self.engine.storage();
+        let dir = self.engine.partition_dir(table, partition);
+        if table.acid() == Acid::Full {
+            let delta = WriteSpec::delta(&dir, &table.fields(), write_id, StatementId(0));
+            let spec = WriteSpec { properties: table.properties.clone(), kind: WriteKind::Base, ..delta };
+            return Ok(DeltaWriter::new(storage.clone(), spec)?.publish()?);
+        }
+        let directory = DirName::base(write_id);
+        let base = Staging::create(storage.clone(), &dir, directory)?;
+        let file = WrittenFile { directory, name: "000000_0".to_owned(), size: 0, crc32: 0, rows: 0 };
+        storage.create(&base.path().join(&file.name))?.sync()?;
+        Ok(Published { directories: publish(vec![base])?, files: vec![file], ..Published::default() })
     }
 
     fn steps_to_remove(&self, table: &Table, partitions: &[Partition]) -> Result<FileSteps> {
