@@ -12,7 +12,7 @@ use super::lab::Lab;
 use super::{Case, case};
 use crate::hive::Hive;
 use crate::process::{Refusal, output};
-use crate::sql::{Sql, directories};
+use crate::sql::{Sql, directories, refuses};
 
 /// Each adds one to the sum of `r`.
 pub const INSERT: &str = "INSERT INTO r VALUES (1, 1)";
@@ -56,6 +56,7 @@ pub fn run(lab: &mut Lab, version: &Version) -> Result<()> {
         .context("compacting")?;
     replace(engines).context("replacing")?;
     define(engines).context("Skep's DDL")?;
+    refuse_what_needs_skeps_metastore(engines).context("refusals")?;
     void_statistics(engines).context("statistics")?;
     (version.wait)(engines).context("waiting")?;
     late_writes_conflict(engines).context("conflicts")?;
@@ -181,6 +182,42 @@ fn define(engines: &mut Engines) -> Result<()> {
     engines.skep.query("DROP DATABASE shop CASCADE")?;
     ensure!(!dir.exists(), "a dropped table's files are still there");
     engines.expect("SHOW DATABASES", &["default"])
+}
+
+/// Each refusal names what was asked for, and leaves the table as it was.
+fn refuse_what_needs_skeps_metastore(engines: &mut Engines) -> Result<()> {
+    let skep = &mut engines.skep;
+    skep.query(&format!("CREATE TABLE kept (id int, n int) {ACID}"))?;
+    skep.query("INSERT INTO kept VALUES (1, 10)")?;
+    let tables = skep.query("SHOW TABLES")?;
+    let create = format!("CREATE TABLE other (n int) {ACID}");
+    for sql in [
+        &create,
+        "DROP TABLE kept",
+        "ALTER TABLE kept RENAME TO other",
+        "ALTER TABLE kept ADD COLUMNS (m int)",
+        "CREATE VIEW other AS SELECT id FROM kept",
+    ] {
+        skep.query("BEGIN")?;
+        refuses(skep.query(sql), "DDL inside a transaction needs Skep's own metastore")
+            .context(sql.to_owned())?;
+        skep.query("ROLLBACK")?;
+    }
+    let replace = format!("CREATE OR REPLACE TABLE kept {ACID} AS SELECT 2 AS id");
+    for (sql, feature) in [
+        (&*replace, "CREATE OR REPLACE TABLE"),
+        ("RESTORE TABLE kept TO VERSION AS OF 1", "RESTORE"),
+        ("UNDROP TABLE other", "UNDROP"),
+        ("ALTER TABLE kept PURGE HISTORY", "PURGE HISTORY"),
+        ("ALTER TABLE kept DROP COLUMN id", "a change that rewrites the table"),
+        ("ALTER TABLE kept ALTER COLUMN n TYPE tinyint", "a change that rewrites the table"),
+        ("ALTER TABLE kept CLUSTERED BY (id) INTO 2 BUCKETS", "a change that rewrites the table"),
+        ("ALTER TABLE kept PARTITIONED BY (n)", "a change that rewrites the table"),
+    ] {
+        refuses(skep.query(sql), &format!("{feature} needs Skep's own metastore")).context(sql.to_owned())?;
+    }
+    ensure!(skep.query("SHOW TABLES")? == tables, "a refused statement changed the tables");
+    engines.expect("SELECT * FROM kept", &["1 10"])
 }
 
 /// By default Hive gathers statistics, and answers a count from them.

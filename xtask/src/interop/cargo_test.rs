@@ -7,6 +7,10 @@ use anyhow::{Result, ensure};
 
 use crate::process::cargo;
 
+/// The tests that take their metastore from `SKEP_TEST_POSTGRES` and their storage from `SKEP_TEST_STORE`.
+pub const SQL_SWEEP: &[&str] = &["--test", "skep", "--", "sweep::"];
+pub const VERSIONS: &[&str] = &["--test", "skep", "--", "versions::"];
+
 /// `cargo test` on the whole workspace, with `arguments`. Fails if a test does, or if none ran.
 pub fn cargo_test(arguments: &[&str], environment: &[(&str, String)]) -> Result<()> {
     let mut command = cargo();

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::lab::{Lab, some_rows};
+use super::redefined::require_history;
 use super::tables::{MORE_CHANGES, Table};
 use super::{Case, case};
 use crate::sql::{Sql, directories, same_order};
@@ -39,6 +40,16 @@ pub fn compact(engine: &mut dyn Sql, table: &str, kind: &str) -> Result<()> {
     Ok(())
 }
 
+/// Compacts a table of Skep's whose history needs the old directories, and fails unless they stay beside a new one.
+fn compact_keeping_inputs(skep: &mut dyn Sql, table: &str, kind: &str) -> Result<()> {
+    let before = skep.directories(table)?;
+    skep.query(&format!("ALTER TABLE {table} COMPACT '{kind}' AND WAIT"))?;
+    let after = skep.directories(table)?;
+    let done = after.len() > before.len() && before.iter().all(|name| after.contains(name));
+    ensure!(done, "a {kind} compaction turned {before:?} into {after:?}");
+    Ok(())
+}
+
 fn hive_reads_skeps(lab: &mut Lab, table: &Table) -> Result<()> {
     let mut pair = lab.pair()?;
     pair.skep.script(&table.create_and_fill(), "t")?;
@@ -48,11 +59,16 @@ fn hive_reads_skeps(lab: &mut Lab, table: &Table) -> Result<()> {
         if kind == "major" && !table.has_row_ids() {
             pair.skep.script("INSERT INTO @ SELECT * FROM @ WHERE id < 0;", "t")?;
         }
-        compact(&mut pair.skep, "t", kind)?;
         if table.has_row_ids() {
+            compact(&mut pair.skep, "t", kind)?;
             same_order(&before, &pair.skep.sorted(&table.select_with_ids("t"))?).context(kind)?;
+        } else {
+            compact_keeping_inputs(&mut pair.skep, "t", kind)?;
         }
-        pair.hand_to_hive(table, "t").context(kind)?;
+        let copy = pair.hand_to_hive(table, "t").context(kind)?;
+        if kind == "major" && table.kind == Table::unpartitioned().kind {
+            require_history(&pair.hive.location(&copy)?).context("what Hive read")?;
+        }
     }
     Ok(())
 }
@@ -61,7 +77,7 @@ fn hive_reads_and_changes_a_rebalanced_table(lab: &mut Lab) -> Result<()> {
     let (table, mut pair) = (Table::unpartitioned(), lab.pair()?);
     pair.skep.script(&table.create_and_fill(), "t")?;
     let before = some_rows(&mut pair.skep, "SELECT * FROM t")?;
-    compact(&mut pair.skep, "t", "rebalance")?;
+    compact_keeping_inputs(&mut pair.skep, "t", "rebalance")?;
     same_order(&before, &pair.skep.sorted("SELECT * FROM t")?)?;
     let copy = pair.hand_to_hive(&table, "t")?;
     pair.hive.script(MORE_CHANGES, &copy)?;

@@ -20,6 +20,7 @@ mod other_user;
 mod package;
 mod page;
 pub mod postgres;
+mod redefined;
 mod remote;
 mod round_trip;
 mod spark;

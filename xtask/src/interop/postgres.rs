@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::cargo_test::cargo_test;
+use super::cargo_test::{SQL_SWEEP, VERSIONS, cargo_test};
 use super::lab::Lab;
 use super::{Case, case};
 use crate::process::{free_address, output};
@@ -23,6 +23,8 @@ pub(super) fn cases() -> Result<Vec<Case>> {
             case(name, move |lab| test(lab, &[&["--test", name, "--"], filter].concat()))
         }),
     );
+    cases.push(case("sweep", |lab| test(lab, SQL_SWEEP)));
+    cases.push(case("versions", |lab| test(lab, VERSIONS)));
     Ok(cases)
 }
 

@@ -25,7 +25,9 @@ pub fn cases() -> Result<Vec<Case>> {
         ("update", "UPDATE t SET n = n + 1".to_owned()),
         ("overwrite", "INSERT OVERWRITE TABLE t PARTITION (p = 'a') VALUES (3)".to_owned()),
         ("compaction", "ALTER TABLE t COMPACT 'major' AND WAIT".to_owned()),
-        ("rename", "ALTER TABLE t RENAME TO u".to_owned()),
+        ("rename", "ALTER TABLE plain RENAME TO u".to_owned()),
+        ("drop-partition", "ALTER TABLE t DROP PARTITION (p = 'a')".to_owned()),
+        ("rebuild", "ALTER TABLE t CLUSTERED BY (n) INTO 2 BUCKETS".to_owned()),
         ("create-as", format!("CREATE TABLE u {ACID} AS SELECT * FROM t")),
         ("plain", "INSERT INTO plain VALUES (1, 'new')".to_owned()),
     ];
@@ -50,6 +52,7 @@ fn trace(lab: &mut Lab, subcommand: &str, arguments: &[&str]) -> Result<Disk> {
         "CREATE TABLE t (n int) PARTITIONED BY (p string) @;
          INSERT INTO t VALUES (1, 'a');
          INSERT INTO t VALUES (2, 'a');
+         DELETE FROM t WHERE n = 1;
          CREATE TABLE plain (n int) PARTITIONED BY (p string) STORED AS PARQUET",
         ACID,
     )?;
@@ -105,8 +108,9 @@ impl Disk {
     }
 
     fn watches(&self, path: &Path) -> bool {
-        // SQLite makes the index of its log afresh.
+        // SQLite makes the index of its log afresh, and Skep the file that a machine locks.
         !path.ends_with("metastore.db-shm")
+            && !path.parent().is_some_and(|dir| dir.ends_with("_metastore/machines"))
             && path.strip_prefix(&self.root).is_ok_and(|below| !below.starts_with(METASTORE))
     }
 

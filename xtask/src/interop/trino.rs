@@ -69,5 +69,7 @@ fn reads(lab: &mut Lab) -> Result<()> {
     both_give(&mut trino, &mut reader, "SELECT * FROM t", &["2 B 1", "3 c 2"])
         .context("beside an open transaction")?;
     skep.script("ROLLBACK;\nALTER TABLE t COMPACT 'major' AND WAIT;\nINSERT INTO t VALUES (6, 'f', 2);\nDELETE FROM t WHERE id = 3;", "")?;
-    both_give(&mut trino, &mut skep, "SELECT * FROM t WHERE p = 2", &["6 f 2"]).context("after a compaction")
+    both_give(&mut trino, &mut skep, "SELECT * FROM t WHERE p = 2", &["6 f 2"])
+        .context("after a compaction")?;
+    super::redefined::read_alike(&mut trino, &mut skep)
 }

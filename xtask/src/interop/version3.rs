@@ -86,6 +86,8 @@ fn as_guest(lab: &mut Lab) -> Result<()> {
     engines.skep.query("INSERT INTO t VALUES (1, 1), (2, 2)")?;
     engines.hive.script("INSERT INTO t PARTITION (p = 3) VALUES (3);\nDELETE FROM t WHERE n = 1;", "")?;
     engines.expect("SELECT * FROM t", &["2 2", "3 3"])?;
+    engines.skep.script("ALTER TABLE t DROP PARTITION (p = 2);\nINSERT INTO t VALUES (4, 2);", "")?;
+    engines.expect("SELECT * FROM t", &["3 3", "4 2"])?;
     engines.hive.query("DROP TABLE t")?;
     engines.expect("SHOW TABLES", &[])
 }

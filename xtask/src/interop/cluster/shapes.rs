@@ -126,7 +126,9 @@ pub fn writes(pair: &mut Pair) -> Result<()> {
         }
     }
     let jobs = pair.many.query("SHOW COMPACTIONS")?;
-    ensure!(jobs.len() >= 4 && jobs.iter().all(|job| job.contains("succeeded")), "the jobs are {jobs:#?}");
+    // A rebalancing and the compaction of an insert-only table leave their inputs to the history.
+    let is_done = |job: &String| job.contains("succeeded") || job.contains("kept for skep.history.retention");
+    ensure!(jobs.len() >= 4 && jobs.iter().all(is_done), "the jobs are {jobs:#?}");
     Ok(())
 }
 

@@ -76,6 +76,7 @@ pub fn commit(site: &Site) -> Result<()> {
         observe,
     )?;
 
+    session.query("ALTER TABLE t SET TBLPROPERTIES ('skep.history.retention'='0s')")?;
     session.script("UPDATE @ SET v = v + 1;\nALTER TABLE @ COMPACT 'major' AND WAIT", "t")?;
     let last = version(&mut session, "t")?;
     drop(session);
@@ -97,10 +98,11 @@ pub fn moves(site: &Site) -> Result<()> {
     };
     sweep(site, ("a plain overwrite", 1), &mut session, overwrite, |session| version(session, "p"))?;
 
-    session.script(&format!("CREATE TABLE @ (id int, v int) {ACID};\nINSERT INTO @ {}", rows(7)), "r0")?;
+    session
+        .script(&format!("CREATE TABLE @ (id int, v int) STORED AS ORC;\nINSERT INTO @ {}", rows(7)), "r0")?;
     let rename =
         |session: &mut Session, n| session.query(&format!("ALTER TABLE r{n} RENAME TO r{}", n + 1)).map(drop);
-    sweep(site, ("RENAME", 1), &mut session, rename, |session| {
+    sweep(site, ("a plain RENAME", 1), &mut session, rename, |session| {
         let name = session.query("SHOW TABLES LIKE 'r*'")?.concat();
         ensure!(version(session, &name)? == 7, "the rows changed");
         Ok(name[1..].parse()?)

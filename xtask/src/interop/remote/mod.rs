@@ -17,6 +17,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use self::servers::Store;
+use super::cargo_test::{SQL_SWEEP, VERSIONS};
 use super::{Case, case};
 use crate::process::output;
 use crate::skep::{Session, Skep};
@@ -46,6 +47,8 @@ pub fn s3_cases() -> Result<Vec<Case>> {
             ("markers", paths::markers),
             ("allow-dir", paths::allow_dir),
             ("cut-upload", cuts::upload),
+            ("sweep", |site| workloads::library_tests(site, SQL_SWEEP)),
+            ("versions", |site| workloads::library_tests(site, VERSIONS)),
         ],
     ))
 }

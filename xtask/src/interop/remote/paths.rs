@@ -44,7 +44,11 @@ pub fn places(site: &Site) -> Result<()> {
     let digest = |from: &str| format!("SELECT sum(n), sum(crc32(s)) FROM {from}");
     same_order(&session.query(&digest(&format!("({NOISE}) n")))?, &session.query(&digest("big"))?)?;
     ensure!(session.location("t")?.to_str() == Some(&format!("{root}/t")), "the location is not its URL");
-    refuses(session.query("ALTER TABLE t RENAME TO default.t"), "another store")?;
+    // A transactional table stays where it is, so it can join a database on another store. A plain one would move.
+    session.query("ALTER TABLE t RENAME TO default.t")?;
+    expect(&mut session, "SELECT n FROM default.t", &["1", "2"])?;
+    session.script("ALTER TABLE default.t RENAME TO places.t;\nCREATE TABLE plain AS SELECT 1 AS n", "")?;
+    refuses(session.query("ALTER TABLE plain RENAME TO default.plain"), "another store")?;
 
     let scanned = site.run("places", "scan", &[&format!("{root}/t"), "--format=tsv"])?;
     ensure!(scanned == "2\tc/d:%\n1\te\n", "skep scan printed {scanned}");
@@ -65,7 +69,7 @@ pub fn places(site: &Site) -> Result<()> {
     refuses(site.run("places", "backup", &["saved"]), "outside the warehouse")?;
     refuses(site.run("places", "backup", &[&format!("{root}/saved")]), "not a local directory")?;
 
-    session.query("DROP TABLE t")?;
+    session.query("DROP TABLE t PURGE")?;
     refuses(session.query(&format!("dfs -ls {root}/t")), "no such file")?;
     refuses(site.run(&root, "sql", &["-e", "SELECT 1"]), "give a postgres:// or thrift:// metastore")
         .map(drop)
@@ -73,11 +77,11 @@ pub fn places(site: &Site) -> Result<()> {
 
 pub fn secrets(site: &Site) -> Result<()> {
     let mut session = site.connect("secrets")?;
-    let shown = site.run("secrets", "sql", &["-e", "SET; SELECT '${hiveconf:fs.s3a.secret.key}'"])?;
+    let shown = site.run("secrets", "sql", &["-e", "SET; SET fs.s3a.secret.key"])?;
     ensure!(shown.contains("fs.s3a.secret.key=(hidden)") && !shown.contains(SECRET), "{shown}");
 
     let decoy = relay::Relay::to(site.store.relay.address)?;
-    session.query(&format!("SET fs.s3a.endpoint=http://{}", decoy.address))?;
+    refuses(session.query(&format!("SET fs.s3a.endpoint=http://{}", decoy.address)), "in a session")?;
     session.script(&format!("CREATE TABLE @ (n int) {ACID};\nINSERT INTO @ VALUES (1)"), "t")?;
     refuses(session.query("SELECT * FROM 's3a://absent/a.csv'"), "NoSuchBucket")?;
     ensure!(decoy.reset(None) == 0, "SET redirected the store");
@@ -120,5 +124,6 @@ pub fn markers(site: &Site) -> Result<()> {
     expect(&mut session, "SELECT * FROM t", &["1"])?;
     session.query("ALTER TABLE t RENAME TO u")?;
     expect(&mut session, "SELECT * FROM u", &["1"])?;
+    session.query("DROP TABLE u PURGE")?;
     refuses(session.query("dfs -ls s3a://bucket/markers/t"), "no such file").map(drop)
 }

@@ -23,6 +23,8 @@ pub struct Store {
     pub root: String,
     /// The options that let `skep` reach it.
     pub options: Vec<String>,
+    /// The variables that do the same for a test of the library. Only MinIO has them.
+    pub environment: Vec<(&'static str, String)>,
     pub relay: Relay,
     /// By how much one statement's count of requests may vary.
     pub jitter: usize,
@@ -70,7 +72,20 @@ pub fn minio(dir: &Path) -> Result<Store> {
         "fs.s3a.retry.limit=1",
     ]);
     let uploads = Some(data.join(".minio.sys/multipart"));
-    Ok(Store { root: "s3a://bucket".into(), options, relay, jitter: 0, uploads, _processes: vec![process] })
+    let environment = vec![
+        ("AWS_ENDPOINT_URL", format!("http://{address}")),
+        ("AWS_ACCESS_KEY_ID", "skep-key".to_owned()),
+        ("AWS_SECRET_ACCESS_KEY", SECRET.to_owned()),
+    ];
+    Ok(Store {
+        root: "s3a://bucket".into(),
+        options,
+        environment,
+        relay,
+        jitter: 0,
+        uploads,
+        _processes: vec![process],
+    })
 }
 
 /// Only the NameNode is behind the relay.
@@ -139,6 +154,7 @@ fn hdfs_with(dir: &Path, of_servers: &[&str], of_all: &[&str]) -> Result<Store> 
     Ok(Store {
         root: format!("hdfs://{}", relay.address),
         options,
+        environment: Vec::new(),
         relay,
         // Closing a file is asked again until the DataNode has reported its block.
         jitter: 8,

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{Site, expect, owners};
 use crate::cluster::Cluster;
+use crate::interop::cargo_test::cargo_test;
 use crate::interop::cluster::{Pair, writes};
 use crate::interop::engines::{ACID, both_give};
 use crate::interop::hive_metastore::HiveMetastore;
@@ -94,6 +95,13 @@ pub fn scripts(site: &Site) -> Result<()> {
     // A script's own databases are remote as well.
     let moved = format!("COMMENT 'nightly' LOCATION '{}/mart'", site.store.root);
     play_on_skep(|name| site.connect(name), |text| text.replace("COMMENT 'nightly'", &moved), |_| Ok(()))
+}
+
+/// The tests that `arguments` pick, with their tables on the store.
+pub fn library_tests(site: &Site, arguments: &[&str]) -> Result<()> {
+    let mut environment = site.store.environment.clone();
+    environment.push(("SKEP_TEST_STORE", format!("{}/tests", site.store.root)));
+    cargo_test(arguments, &environment)
 }
 
 /// Executors write to the store, and the coordinator moves their files in.
