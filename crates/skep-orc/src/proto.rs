@@ -225,6 +225,8 @@ pub struct Statistics {
     pub timestamp: Option<TimestampRange>,
     #[prost(bool, optional, tag = "10")]
     pub has_null: Option<bool>,
+    #[prost(uint64, optional, tag = "11")]
+    pub bytes_on_disk: Option<u64>,
 }
 
 /// The sum is absent if it overflowed.

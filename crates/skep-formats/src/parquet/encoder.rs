@@ -41,6 +41,7 @@ pub(super) struct Encoder {
     schema: SchemaRef,
     fields: Vec<Field>,
     time_types: Vec<TimeType>,
+    dialect: Dialect,
 }
 
 impl Encoder {
@@ -52,7 +53,8 @@ impl Encoder {
     ) -> Result<Self> {
         let mut arrow_fields = Vec::new();
         for (field, time_type) in fields.iter().zip(&time_types) {
-            let empty = as_stored(&new_empty_array(&field.ty.to_arrow(Form::Query)), field, *time_type)?;
+            let empty =
+                as_stored(&new_empty_array(&field.ty.to_arrow(Form::Query)), field, *time_type, dialect)?;
             arrow_fields.push(ArrowField::new(&field.name, empty.data_type().clone(), true));
         }
         let schema = Arc::new(Schema::new(arrow_fields));
@@ -63,18 +65,22 @@ impl Encoder {
         // Without these marks Hive takes early dates to be hybrid, and INT96 to come from its own zone.
         let marks =
             [(origin::PROLEPTIC_DATES, "true"), (origin::TIME_ZONE, "UTC"), (origin::LEGACY_ZONES, "false")];
-        let marks = marks.map(|(key, value)| KeyValue::new(key.to_owned(), value.to_owned()));
+        let for_hive_3 = (dialect == Dialect::Hive3).then_some((origin::PROLEPTIC_INT96, "true"));
+        let marks = marks
+            .into_iter()
+            .chain(for_hive_3)
+            .map(|(key, value)| KeyValue::new(key.to_owned(), value.to_owned()));
         let settings = WriterProperties::builder()
             .set_compression(codec)
             .set_coerce_types(true)
-            .set_key_value_metadata(Some(marks.to_vec()))
+            .set_key_value_metadata(Some(marks.collect()))
             .build();
         let options = ArrowWriterOptions::new()
             .with_properties(settings)
             .with_parquet_schema(stored)
             .with_skip_arrow_metadata(true);
         let writer = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)?;
-        Ok(Self { writer, schema, fields: fields.to_vec(), time_types })
+        Ok(Self { writer, schema, fields: fields.to_vec(), time_types, dialect })
     }
 
     pub fn time_types(&self) -> &[TimeType] {
@@ -83,7 +89,8 @@ impl Encoder {
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let columns = batch.columns().iter().zip(&self.fields).zip(&self.time_types);
-        let arrays = columns.map(|((array, field), time_type)| as_stored(array, field, *time_type));
+        let arrays =
+            columns.map(|((array, field), time_type)| as_stored(array, field, *time_type, self.dialect));
         let batch = RecordBatch::try_new(self.schema.clone(), arrays.collect::<Result<_>>()?);
         Ok(self.writer.write(&batch.map_err(ValueError::from)?)?)
     }
@@ -117,7 +124,7 @@ impl Encoder {
 }
 
 /// `array`, in either form, as Arrow is to write it.
-fn as_stored(array: &ArrayRef, field: &Field, time_type: TimeType) -> Result<ArrayRef> {
+fn as_stored(array: &ArrayRef, field: &Field, time_type: TimeType, dialect: Dialect) -> Result<ArrayRef> {
     let ty = &field.ty;
     let array = if *array.data_type() == ty.to_arrow(Form::Query) {
         array.clone()
@@ -128,7 +135,7 @@ fn as_stored(array: &ArrayRef, field: &Field, time_type: TimeType) -> Result<Arr
         TimeType::Micros => Ok(export(&array, ty, Precision::Micros)?),
         TimeType::Nanos => Ok(export(&array, ty, Precision::Nanos)?),
         TimeType::Int96 => map_scalars(&array, ty, &mut |scalars, ty| match ty {
-            HiveType::Timestamp => int96::encode(scalars, &field.name),
+            HiveType::Timestamp => int96::encode(scalars, &field.name, dialect),
             _ => Ok(scalars.clone()),
         }),
     }

@@ -14,6 +14,7 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 use skep_core::NANOSECONDS;
 use skep_values::{ValueError, calendar, decimal, time};
 
+use super::encoder::Dialect;
 use super::schema::with_leaves;
 use crate::{FormatError, Result};
 
@@ -56,13 +57,14 @@ pub(super) fn decode(values: &FixedSizeBinaryArray) -> skep_values::Result<Decim
     Ok(Decimal128Array::new(nanos.into(), values.nulls().cloned()).with_data_type(NANOSECONDS))
 }
 
-/// The timestamps of `column` as Hive writes them in UTC, which is in the hybrid calendar.
-pub(super) fn encode(timestamps: &ArrayRef, column: &str) -> Result<ArrayRef> {
+/// The timestamps of `column` as Hive writes them in UTC. Hive 4 counts their days in the hybrid calendar.
+pub(super) fn encode(timestamps: &ArrayRef, column: &str, dialect: Dialect) -> Result<ArrayRef> {
     let mut bytes = Vec::with_capacity(timestamps.len() * BYTES as usize);
     for nanos in timestamps.as_primitive::<Decimal128Type>() {
         let nanos = nanos.unwrap_or(0);
         let (day, of_day) = time::divide(nanos, time::DAY as i64);
-        let Some(day) = calendar::proleptic_to_hybrid(day) else {
+        let day = if dialect == Dialect::Hive3 { Some(day) } else { calendar::proleptic_to_hybrid(day) };
+        let Some(day) = day else {
             return Err(FormatError::SkippedDay {
                 column: column.to_owned(),
                 value: time::timestamp_text(nanos),

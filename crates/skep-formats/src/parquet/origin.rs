@@ -3,7 +3,7 @@
 //! | Writer | Known by | Dates | INT96 |
 //! | --- | --- | --- | --- |
 //! | Hive 4 | `writer.date.proleptic` | As marked | Hybrid, moved from `writer.time.zone` to UTC |
-//! | Hive 3.1.2 and later | `writer.time.zone` alone | Proleptic | The same |
+//! | Hive 3.1.2 and later | `writer.time.zone` alone | Proleptic | Proleptic, moved in the same way |
 //! | Older Hive | The schema's name | Hybrid | Hybrid, moved from a zone that is not recorded |
 //! | Spark | Its own marks | Hybrid before 3.0, or if marked | Hybrid before 3.1, or if marked. An instant |
 //! | Trino | `created_by` | Proleptic | Proleptic, moved from `writer.time.zone` to UTC |
@@ -24,6 +24,8 @@ use super::int96;
 
 pub(super) const TIME_ZONE: &str = "writer.time.zone";
 pub(super) const PROLEPTIC_DATES: &str = "writer.date.proleptic";
+/// Skep's own mark, on a file for Hive 3.
+pub(super) const PROLEPTIC_INT96: &str = "skep.int96.proleptic";
 pub(super) const LEGACY_ZONES: &str = "writer.zone.conversion.legacy";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,10 +87,11 @@ impl Origin {
         let is_trinos = software.starts_with("parquet-mr-trino");
         let is_marked = mark(TIME_ZONE).is_some() && !is_trinos;
         let is_old_hives = !is_marked && !is_trinos && is_java && file.schema().name() == "hive_schema";
+        let is_as_hive_4 = is_marked && mark(PROLEPTIC_DATES).is_some() && mark(PROLEPTIC_INT96).is_none();
         Ok(Self {
             dates: Calendar::hybrid_if(is_true(PROLEPTIC_DATES).map_or(is_old_hives, |proleptic| !proleptic)),
             int64: Calendar::Proleptic,
-            int96: Calendar::hybrid_if(is_marked || is_old_hives),
+            int96: Calendar::hybrid_if(is_as_hive_4 || is_old_hives),
             zone,
             has_legacy_offsets: is_true(LEGACY_ZONES).unwrap_or(is_old_hives),
         })

@@ -81,10 +81,11 @@ fn each_writers_dates_and_times_mean_what_they_meant() {
         hive4,
         ["0001-01-01, 0001-01-01 08:22:02.000000001", "2023-07-04, 2023-07-04 09:15:00.000000001"]
     );
-    let legacy = read(java, "hive_schema", &[pacific, ("writer.zone.conversion.legacy", "true")]);
+    let marks = [pacific, ("writer.date.proleptic", "true"), ("writer.zone.conversion.legacy", "true")];
+    let legacy = read(java, "hive_schema", &marks);
     assert_eq!(legacy[0], "0000-12-30, 0001-01-01 08:15:00.000000001");
     let hive31 = read(java, "hive_schema", &[("writer.time.zone", "+05:30")]);
-    assert_eq!(hive31[0], "0000-12-30, 0001-01-01 21:45:00.000000001");
+    assert_eq!(hive31[0], "0000-12-30, 0000-12-30 21:45:00.000000001");
     assert_eq!(read(java, "hive_schema", &[])[0], hybrid);
 
     let spark = |version| ("org.apache.spark.version", version);

@@ -196,14 +196,17 @@ fn postscript(end: &[u8], length: u64) -> Option<(proto::PostScript, u64)> {
 
 /// Whether a file's dates and timestamps are in the hybrid calendar. Files before ORC 1.5.9 do not say.
 fn is_hybrid(footer: &proto::Footer, writer_version: u32) -> bool {
-    /// The version of the Java writer in ORC 1.4 and the first 1.5, and so the oldest that Hive 3 has.
+    /// The version of the Java writer from ORC 1.3.4, which Hive 2.3 has, to the first 1.5, which Hive 3.1 has.
     const ORC_135: u32 = 6;
     if footer.calendar() != 0 {
         return footer.calendar() != proto::PROLEPTIC_CALENDAR;
     }
     // Only Java has a hybrid calendar. Hive left it in 3.1, and Spark after it had begun to mark its files.
     let is_sparks = footer.user_metadata.iter().any(|item| item.name() == "org.apache.spark.version");
-    footer.writer() == 0 && (writer_version < ORC_135 || is_sparks)
+    // ORC 1.5 began to record the size of each column.
+    let has_sizes = footer.statistics.iter().any(|column| column.bytes_on_disk.is_some());
+    let is_before_hive_31 = writer_version < ORC_135 || (writer_version == ORC_135 && !has_sizes);
+    footer.writer() == 0 && (is_before_hive_31 || is_sparks)
 }
 
 fn locate_stripes(footer: &proto::Footer, content_end: u64) -> Decoded<Vec<StripeInfo>> {
@@ -232,6 +235,9 @@ mod tests {
     fn unmarked_files_are_hybrid_only_from_before_hive_3_or_from_spark() {
         let unmarked = proto::Footer::default();
         assert!(is_hybrid(&unmarked, 4));
+        assert!(is_hybrid(&unmarked, 6));
+        let sized = vec![proto::Statistics { bytes_on_disk: Some(9), ..Default::default() }];
+        assert!(!is_hybrid(&proto::Footer { statistics: sized, ..unmarked.clone() }, 6));
         assert!(!is_hybrid(&unmarked, 7));
         assert!(is_hybrid(&proto::Footer { calendar: Some(1), ..unmarked.clone() }, 9));
         let mut sparks = unmarked;
