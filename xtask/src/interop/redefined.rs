@@ -66,7 +66,9 @@ fn partition_made_again(other: &mut dyn Sql, skep: &mut dyn Sql, table: &str, ki
     skep.script("INSERT INTO @ VALUES (3, 1)", table)?;
     let dirs = skep.directories(table)?;
     ensure!(dirs.iter().any(|dir| dir == "p=1/delta_0000001_0000001"), "the old rows are not in {dirs:?}");
-    both_give(other, skep, &select, &["2 2", "3 1"])
+    both_give(other, skep, &select, &["2 2", "3 1"])?;
+    skep.query(&format!("TRUNCATE TABLE {table} PARTITION (p = 2)"))?;
+    both_give(other, skep, &select, &["3 1"])
 }
 
 fn compacted_with_history(other: &mut dyn Sql, skep: &mut dyn Sql) -> Result<()> {

@@ -334,13 +334,21 @@ impl FileSet {
     /// Completes a set that was written in `staging`, and publishes that as a base or delta of an
     /// insert-only table. A statement's empty delta is left out.
     pub fn publish(self, staging: Staging) -> Result<Published> {
-        let (files, directory) = (self.finish()?, staging.name());
+        let storage = self.runner.storage.clone();
+        let directory = staging.name();
+        let mut files = self.finish()?;
         let is_base = directory.kind == skep_acid::DirKind::Base;
         if is_base && directory.compaction.is_some() {
             staging.mark_base()?;
         } else if is_base && files.is_empty() {
             // Hive 3 refuses a base that is marked as truncated.
             staging.mark_version()?;
+            // Trino passes over a base that has only hidden files, and would read the rows below it.
+            let path = staging.path().join("000000_0");
+            storage.create(&path)?.sync()?;
+            let summary = FileSummary { size: 0, rows: 0, crc32: 0 };
+            let file = StagedFile { path, bucket: BucketId(0), extension: String::new() };
+            files.push(Finished { file, summary });
         } else if files.is_empty() && directory.compaction.is_none() {
             return Ok(Published::default());
         }

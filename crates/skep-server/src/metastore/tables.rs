@@ -1,10 +1,8 @@
 //! Tables and views.
 
-use skep_acid::{DirName, Staging, publish};
 use skep_core::{Properties, TableName, WriteId};
 use skep_metastore::{Column, Error, PartitionFilter, Table, hive};
-use skep_thrift::FaultKind;
-use skep_thrift::metastore as wire;
+use skep_thrift::{FaultKind, metastore as wire};
 use skep_txn::{NewRows, Retain};
 
 use super::Guest;
@@ -187,10 +185,7 @@ impl Guest<'_> {
         };
         let filter = request.partitions.map_or(PartitionFilter::All, PartitionFilter::Names);
         for partition in self.store().partitions(table.id, &filter)? {
-            let dir = self.engine().partition_dir(&table, &partition);
-            let base = Staging::create(self.engine().storage().clone(), &dir, DirName::base(write_id))?;
-            base.mark_base()?;
-            publish(vec![base])?;
+            self.engine().publish_empty_base(&table, &partition, write_id)?;
         }
         Ok(())
     }

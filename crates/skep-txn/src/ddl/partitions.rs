@@ -11,12 +11,36 @@ use skep_metastore::{
 
 use super::{require_partition_name, require_writable};
 use crate::removal::Contents;
-use crate::{Access, Error, Operation, OutputKind, Result, Transaction, partition_write};
+use crate::{Access, Engine, Error, Operation, OutputKind, Result, Transaction, partition_write};
 
 /// The directories between a table's and the partition's, innermost first.
 fn parents_within(table: &Table, name: &str) -> impl Iterator<Item = PathBuf> {
     let parents = Path::new(name).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
     parents.map(|parent| table.location.join(parent))
+}
+
+impl Engine {
+    /// Publishes a base that empties a partition. It gets a data file with no rows, since Trino passes over a base
+    /// that has only hidden files, and would read the rows below it.
+    pub fn publish_empty_base(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        write_id: WriteId,
+    ) -> Result<Published> {
+        let storage = self.storage();
+        let dir = self.partition_dir(table, partition);
+        if table.acid() == Acid::Full {
+            let delta = WriteSpec::delta(&dir, &table.fields(), write_id, StatementId(0));
+            let spec = WriteSpec { properties: table.properties.clone(), kind: WriteKind::Base, ..delta };
+            return Ok(DeltaWriter::new(storage.clone(), spec)?.publish()?);
+        }
+        let directory = DirName::base(write_id);
+        let base = Staging::create(storage.clone(), &dir, directory)?;
+        let file = WrittenFile { directory, name: "000000_0".to_owned(), size: 0, crc32: 0, rows: 0 };
+        storage.create(&base.path().join(&file.name))?.sync()?;
+        Ok(Published { directories: publish(vec![base])?, files: vec![file], ..Published::default() })
+    }
 }
 
 impl Transaction {
@@ -217,33 +241,11 @@ impl Transaction {
         require_writable(table)?;
         let write_id = self.new_output(table, OutputKind::Base)?.write_id;
         for partition in partitions {
-            let published = self.publish_empty_base(table, partition, write_id)?;
+            let published = self.engine.publish_empty_base(table, partition, write_id)?;
             write.partitions.insert(partition.name.clone(), partition_write(published));
         }
         self.record(table, write)?;
         Ok(write_id)
-    }
-
-    /// The base gets a data file with no rows. Trino passes over one that has only hidden files, and would read
-    /// the rows below it.
-    fn publish_empty_base(
-        &self,
-        table: &Table,
-        partition: &Partition,
-        write_id: WriteId,
-    ) -> Result<Published> {
-        let storage = self.engine.storage();
-        let dir = self.engine.partition_dir(table, partition);
-        if table.acid() == Acid::Full {
-            let delta = WriteSpec::delta(&dir, &table.fields(), write_id, StatementId(0));
-            let spec = WriteSpec { properties: table.properties.clone(), kind: WriteKind::Base, ..delta };
-            return Ok(DeltaWriter::new(storage.clone(), spec)?.publish()?);
-        }
-        let directory = DirName::base(write_id);
-        let base = Staging::create(storage.clone(), &dir, directory)?;
-        let file = WrittenFile { directory, name: "000000_0".to_owned(), size: 0, crc32: 0, rows: 0 };
-        storage.create(&base.path().join(&file.name))?.sync()?;
-        Ok(Published { directories: publish(vec![base])?, files: vec![file], ..Published::default() })
     }
 
     fn steps_to_remove(&self, table: &Table, partitions: &[Partition]) -> Result<FileSteps> {
