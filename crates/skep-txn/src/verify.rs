@@ -40,6 +40,19 @@ struct Needed {
     streamed: bool,
 }
 
+/// Whether `file` is the empty one of a base below which nothing is read. The cleaner removes such a base with its
+/// dropped partition, which may be made again before the record has gone too.
+fn hides_nothing(file: &Needed, layout: &Layout) -> bool {
+    let FileRecord { name, size, rows, .. } = &file.record;
+    // Only the rows of events are always counted.
+    let is_empty = *size == 0 || (*rows == 0 && skep_acid::parse_bucket_file(name).is_some());
+    let Some(base) = DirName::parse(&file.directory).filter(|dir| is_empty && dir.kind == DirKind::Base)
+    else {
+        return false;
+    };
+    layout.originals().next().is_none() && layout.live().all(|(_, live)| live == base || live.min > base.max)
+}
+
 /// The first bytes of a file.
 #[derive(Debug)]
 struct Start(Arc<dyn FileReader>, u64);
@@ -160,7 +173,7 @@ impl Engine {
             live.contains_key(directory) || visible && !live.values().any(|live| stands_in(*live, name))
         };
         let mut files = self.committed_files(table, &partition.name, &layout.partition)?;
-        files.retain(|file| is_needed(&file.directory));
+        files.retain(|file| is_needed(&file.directory) && !hides_nothing(file, layout));
         Ok(files)
     }
 

@@ -36,3 +36,10 @@ fn correction_fixes_the_rows_and_their_totals_together() {
     );
     assert_eq!(lab.rows("SELECT * FROM correction.daily_total"), ["2024-03-01\t19.99", "2024-03-02\t65.50"]);
 }
+
+#[test]
+fn undo_brings_the_rows_back() {
+    let mut lab = Lab::new();
+    lab.run(include_str!("../../../../examples/undo.sql"));
+    assert_eq!(lab.rows("SELECT * FROM undo.emp"), ["1\tJerry\t5000", "3\tKate\t6000"]);
+}
