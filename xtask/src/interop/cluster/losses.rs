@@ -30,9 +30,11 @@ enum Fate {
     OneStalled,
 }
 
+/// The hidden entries of `dir`, other than the table's history.
 fn hidden(dir: &Path) -> Result<Vec<PathBuf>> {
+    let is_hidden = |name: &str| name.starts_with('_') && !name.starts_with("_history_");
     let entries =
-        fs::read_dir(dir)?.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with('_'));
+        fs::read_dir(dir)?.flatten().filter(|entry| is_hidden(&entry.file_name().to_string_lossy()));
     Ok(entries.map(|entry| entry.path()).collect())
 }
 
