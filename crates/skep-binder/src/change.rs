@@ -15,7 +15,7 @@ use skep_values::Value;
 use crate::query::Rel;
 use crate::query::select::row_wise;
 use crate::scope::{Column, Scope};
-use crate::{Binder, Target, Write, WriteRows};
+use crate::{Binder, Reach, Target, Upsert, Write, WriteRows};
 
 /// The hidden column that holds a row's id.
 pub const ROW_ID: &str = "row__id";
@@ -28,6 +28,19 @@ struct Old {
     table: Option<String>,
     /// Whether a partition column is assigned.
     may_move: bool,
+    /// How an upsert finds them.
+    upsert: Option<Upsert>,
+    /// The partitions that a `MERGE` can find them in.
+    reach: Option<Reach>,
+}
+
+/// Whether the rows of a `MERGE` that inserts should end with the keys of its [`Upsert`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MergeKeys {
+    /// They should, if it has one.
+    Wanted,
+    /// They must not.
+    Unwanted,
 }
 
 impl Binder<'_> {
@@ -51,13 +64,21 @@ impl Binder<'_> {
 
     /// Binds a `MERGE`. Every matched row is in the result, changed or not, so that the writer can tell when
     /// one is matched twice.
-    pub fn bind_merge(&mut self, target: &Target, merge: &Merge) -> Result<Write> {
+    pub fn bind_merge(&mut self, target: &Target, merge: &Merge, keys: MergeKeys) -> Result<Write> {
         self.with(&merge.target.with, |binder| {
             let (rows, mut old) = binder.matching_rows(target, &merge.target, None)?;
             let source = binder.relation(&merge.source)?;
             let source_scope = source.scope.clone();
             let is_insert = |clause: &ast::MergeClause| matches!(clause.action, MergeAction::Insert { .. });
             let kind = if merge.clauses.iter().any(is_insert) { JoinKind::Left } else { JoinKind::Inner };
+            let both = Scope { columns: [&source.scope.columns[..], &rows.scope.columns].concat() };
+            let on = binder.filter((&both).into(), &merge.on)?;
+            let partition_columns =
+                Vec::from_iter(old.values[target.width..].iter().map(|value| value.expr.clone()));
+            old.reach = Reach::new(&source.plan, &rows.plan, &partition_columns, &on)?;
+            if kind == JoinKind::Left && keys == MergeKeys::Wanted {
+                old.upsert = Upsert::new(&source.plan, &rows.plan, on);
+            }
             let Rel { plan, scope } =
                 binder.join(source, rows, kind, &JoinCondition::On(merge.on.clone()))?;
 
@@ -146,7 +167,7 @@ impl Binder<'_> {
             plan = self.filtered(plan, (&scope).into(), filter)?;
         }
         let table = scope.columns[0].table.clone();
-        Ok((Rel { plan, scope }, Old { values, row_id, table, may_move: false }))
+        Ok((Rel { plan, scope }, Old { values, row_id, table, may_move: false, upsert: None, reach: None }))
     }
 
     /// Partition values stay in the form that queries use.
@@ -209,16 +230,22 @@ impl Binder<'_> {
         let flags =
             [("row_id", old.row_id), ("delete", Typed::boolean(delete)), ("insert", Typed::boolean(insert))];
         let old_partition = old.values.into_iter().skip(target.width).filter(|_| old.may_move);
+        // The keys are only carried along, so their Hive types do not matter.
+        let keys = old.upsert.iter().flat_map(Upsert::keys);
+        let keys = keys.map(|key| ("key", Typed::new(Expr::Column(key.clone()), HiveType::Void)));
         let columns = values
             .into_iter()
             .map(|value| ("value", value))
             .chain(flags)
             .chain(old_partition.map(|value| ("old", value)))
+            .chain(keys)
             .map(|(name, value)| Column::new(name, value));
         Ok(Write {
             rows: WriteRows::Plan(Box::new(self.project(plan, columns.collect())?.plan)),
             changes: true,
             moves: old.may_move,
+            upsert: old.upsert,
+            reach: old.reach,
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::expr::Names;
 use crate::query::select::row_wise;
 use crate::query::{Rel, check_widths, evaluate_all};
 use crate::scope::{Column, Scope};
-use crate::{Binder, Bound, Source};
+use crate::{Binder, Bound, Reach, Source, Upsert};
 
 /// A table, as a write sees it.
 #[derive(Clone, Debug)]
@@ -51,6 +51,10 @@ pub struct Write {
     pub changes: bool,
     /// Whether they also have the matched row's partition.
     pub moves: bool,
+    /// For a `MERGE` that inserts, its `ON`. The rows then end with its keys.
+    pub upsert: Option<Upsert>,
+    /// For a `MERGE`, the partitions that its source can match.
+    pub reach: Option<Reach>,
 }
 
 /// Rows still to compute, or already at hand.
@@ -157,6 +161,8 @@ impl Binder<'_> {
                 rows: WriteRows::Batch(RecordBatch::try_from_iter(arrays)?),
                 changes: false,
                 moves: false,
+                upsert: None,
+                reach: None,
             });
         }
         let Rel { plan, scope } = self.with(with, |binder| binder.query(query))?;
@@ -179,6 +185,8 @@ impl Binder<'_> {
             rows: WriteRows::Plan(Box::new(self.project(plan, columns)?.plan)),
             changes: false,
             moves: false,
+            upsert: None,
+            reach: None,
         })
     }
 
@@ -198,6 +206,8 @@ impl Binder<'_> {
             rows: WriteRows::Plan(Box::new(self.project(bound.plan, columns)?.plan)),
             changes: false,
             moves: false,
+            upsert: None,
+            reach: None,
         })
     }
 
@@ -230,6 +240,8 @@ impl Binder<'_> {
             rows: WriteRows::Plan(Box::new(self.project(plan, columns)?.plan)),
             changes: false,
             moves: false,
+            upsert: None,
+            reach: None,
         })
     }
 

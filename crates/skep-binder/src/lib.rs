@@ -11,11 +11,15 @@ mod correlation;
 mod expr;
 mod insert;
 mod query;
+mod reach;
 mod scope;
+mod upsert;
 
 pub use binder::{Binder, Catalog, Resolved, Source, SourceColumn, Version};
-pub use change::ROW_ID;
+pub use change::{MergeKeys, ROW_ID};
 pub use correlation::tie_subqueries;
 pub use insert::{Target, TargetColumn, Write, WriteRows};
 pub use query::Bound;
 pub use query::view::Stars;
+pub use reach::Reach;
+pub use upsert::Upsert;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use skep_acid::{Layout, Snapshot, State};
@@ -20,6 +21,11 @@ use crate::{Compactor, Report, Result, policy};
 
 /// What a job costs at the least, in bytes of input, so that thousands of tiny ones do not hold up an exit.
 const JOB_OVERHEAD: u64 = 256 << 10;
+
+/// Between its rounds it rests for as long as this many calls to the metastore take. A round that compacts makes a
+/// few dozen, and others' commits wait for some of them. So the farther the metastore, the more deltas each one takes.
+const REST_IN_CALLS: u32 = 1500;
+const LONGEST_REST: Duration = Duration::from_secs(5);
 
 /// A process's background compactor. Its thread starts with the first write. Dropping it finishes it.
 #[derive(Debug)]
@@ -34,6 +40,8 @@ struct Shared {
     inbox: Mutex<BTreeMap<TableId, Visit>>,
     changed: Condvar,
     exiting: AtomicBool,
+    /// Whether someone has asked for a round, so that it is not to rest first.
+    is_urgent: AtomicBool,
     /// Bytes of input taken on since the exit began.
     spent: AtomicU64,
 }
@@ -50,9 +58,9 @@ struct Visit {
 impl Background {
     /// Starts nothing yet.
     pub fn new(compactor: Compactor) -> Self {
-        let (inbox, changed, exiting, spent) = Default::default();
+        let (inbox, changed, exiting, is_urgent, spent) = Default::default();
         Self {
-            shared: Arc::new(Shared { compactor, inbox, changed, exiting, spent }),
+            shared: Arc::new(Shared { compactor, inbox, changed, exiting, is_urgent, spent }),
             thread: Mutex::new(None),
         }
     }
@@ -80,6 +88,7 @@ impl Background {
 
     /// Has the workers and the cleaner look at a table, as after `ALTER TABLE … COMPACT`.
     pub fn wake(&self, table: &Table, settings: &Settings) {
+        self.shared.is_urgent.store(true, Ordering::Relaxed);
         self.after_commit(table, &[], settings);
     }
 
@@ -140,7 +149,21 @@ impl Shared {
             if last_round {
                 return;
             }
+            self.rest(&mut inbox);
         }
+    }
+
+    fn rest(&self, inbox: &mut MutexGuard<'_, BTreeMap<TableId, Visit>>) {
+        let is_wanted =
+            || self.exiting.load(Ordering::Relaxed) || self.is_urgent.swap(false, Ordering::Relaxed);
+        if is_wanted() {
+            return;
+        }
+        let start = Instant::now();
+        // If it fails, so will the next round, which reports it.
+        MutexGuard::unlocked(inbox, || self.compactor.engine.metastore().now().ok());
+        let end = start + (start.elapsed() * REST_IN_CALLS).min(LONGEST_REST);
+        while !is_wanted() && !self.changed.wait_until(inbox, end).timed_out() {}
     }
 
     /// With no server, nobody else would come to the tables that were dropped a day ago.

@@ -64,6 +64,11 @@ pub trait CatalogChanges {
 pub trait Transactions {
     /// Opens a transaction.
     fn open_txn(&self, new: &NewTxn) -> Result<TxnId>;
+    /// Opens a transaction, grants its locks and gives it a write id, all in one step. If it cannot do that at once it
+    /// does nothing, and the separate calls have to.
+    fn start(&self, _start: &Start<'_>) -> Result<Option<Started>> {
+        Ok(None)
+    }
     /// Records that these transactions are alive, and returns those for which it is too late.
     fn heartbeat(&self, txns: &[TxnId]) -> Result<Vec<TxnId>>;
     /// Fails unless the transaction is open.
@@ -152,7 +157,11 @@ pub trait Extension: Guests + Dropped {
     ) -> Result<Vec<CommitRecord>>;
     /// The directories that commits and compactions have published in a partition, oldest first.
     /// Superseded ones may be among them. Fails if the table has been condemned.
-    fn recorded_dirs(&self, table: TableId, partition: &str) -> Result<Vec<DirRecord>>;
+    fn recorded_dirs(&self, table: TableId, partition: &str) -> Result<Vec<DirRecord>> {
+        Ok(self.recorded_dirs_of(table, &[partition.to_owned()])?.remove(partition).unwrap_or_default())
+    }
+    /// As [`recorded_dirs`](Self::recorded_dirs), for many partitions at once.
+    fn recorded_dirs_of(&self, table: TableId, partitions: &[String]) -> Result<RecordedDirs>;
     /// The last offset committed to a table from `source`.
     fn source_offset(&self, table: TableId, source: &str) -> Result<Option<String>>;
     /// Durably gives a transaction `count` consecutive write ids for a streaming batch, and returns the first.

@@ -34,6 +34,9 @@ pub struct DirRecord {
     pub files: Vec<FileRecord>,
 }
 
+/// The directories that have been published, by the name of their partition.
+pub type RecordedDirs = BTreeMap<String, Vec<DirRecord>>;
+
 /// What a transaction did to one partition.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PartitionWrite {
@@ -53,6 +56,11 @@ impl PartitionWrite {
     /// which is Hive's rule.
     pub fn claim_any_row(&mut self) {
         self.deleted.entry(ANY_ROW).or_default();
+    }
+
+    /// Whether it removes no row, so that only an overwrite conflicts with it.
+    pub fn only_inserts(&self) -> bool {
+        !self.replaced && self.deleted.is_empty()
     }
 
     /// Whether two overlapping transactions cannot both commit these writes to one partition.
@@ -88,7 +96,7 @@ pub struct TableWrite {
     pub rows_inserted: u64,
     /// The rows it deleted or replaced.
     pub rows_deleted: u64,
-    /// Whether a `MERGE` inserted rows. Two overlapping transactions that both did so conflict.
+    /// Whether a `MERGE` inserted rows, which it did only because the snapshot had no match for them.
     pub merge_inserted: bool,
     /// Its writes, by partition name.
     pub partitions: BTreeMap<String, PartitionWrite>,
@@ -103,6 +111,9 @@ pub struct Commit {
     pub catalog: Vec<CatalogChange>,
     /// The writes, by table.
     pub tables: BTreeMap<TableId, TableWrite>,
+    /// The tables whose later commits could make it wrong, each with the last commit that it has examined. It fails
+    /// with [`Unexamined`](crate::Error::Unexamined) if there is another.
+    pub examined: BTreeMap<TableId, CommitSeq>,
     /// The compaction that it finishes.
     pub job: Option<JobOutput>,
 }
@@ -133,8 +144,10 @@ pub struct BatchCommit {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HistoryRow {
     /// The commit's sequence number.
+    #[serde(skip)]
     pub version: CommitSeq,
     /// When it committed.
+    #[serde(skip)]
     pub time: Millis,
     /// Who committed it.
     pub user: String,

@@ -51,6 +51,8 @@ pub enum Error {
     Deadlock { txn: TxnId, blocker: Box<Blocker> },
     #[error("txn {txn} lost a write conflict on {table} to the commit at version {winner}; run it again")]
     WriteConflict { table: TableName, txn: TxnId, winner: CommitSeq },
+    #[error("the commits to {name} up to version {latest} have not been examined")]
+    Unexamined { table: TableId, name: TableName, latest: CommitSeq, partitions: Vec<String> },
     #[error("another feed has committed source '{feed}' to {table} meanwhile; run one feed for each source")]
     SourceMoved { table: TableName, feed: String },
     #[error("files of {0} that this statement's snapshot needs have been cleaned; run it again")]
@@ -80,6 +82,10 @@ pub enum Error {
     DamagedRecord(#[from] serde_json::Error),
     #[error("the metastore holds a value that is not {expected}")]
     DamagedValue { expected: &'static str },
+    #[error("another transaction came first")]
+    Overtaken,
+    #[error("the metastore's answer was lost")]
+    AnswerLost,
     #[error("the metastore did not confirm the change, which may or may not have been made: {0}")]
     OutcomeUnknown(Box<Error>),
     #[error("metastore {}: {source}", path.display())]

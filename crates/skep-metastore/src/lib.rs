@@ -37,7 +37,7 @@ pub use change::{
 pub use cleaning::{Backlog, Cleaned, CleaningPlan, Keep, OpenTxns, Sweep};
 pub use commit::{
     AsOf, BatchCommit, Commit, CommitRecord, DeletedRows, DirRecord, FileRecord, HistoryRow, PartitionWrite,
-    SourceOffset, TableWrite,
+    RecordedDirs, SourceOffset, TableWrite,
 };
 pub use compaction::{CompactionKind, Job, JobId, JobOutput, JobRequest, JobState, Retention};
 pub use dropped::{Disposal, Dropped, DroppedFilter, DroppedTable, Occupants, Readers, Removal};
@@ -48,4 +48,4 @@ pub use lock::{
 };
 pub use remote::HiveMetastore;
 pub use sql::{Home, SqlMetastore};
-pub use txn::{Abort, NewTxn, TableView, TxnInfo, TxnKind, TxnState};
+pub use txn::{Abort, NewTxn, Start, Started, TableView, TxnInfo, TxnKind, TxnState};

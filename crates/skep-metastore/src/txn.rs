@@ -1,13 +1,13 @@
 //! Transactions as the metastore records them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use skep_core::{Committed, Millis, TxnId, ValidWriteIds};
+use skep_core::{Committed, Millis, TxnId, ValidWriteIds, WriteId};
 
-use crate::TableId;
+use crate::{LockRequest, LockStatus, Table, TableId};
 
 /// What a transaction is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,13 @@ pub enum TxnKind {
     Guest,
     /// Holds a lock that another engine took outside any transaction.
     GuestLock,
+}
+
+impl TxnKind {
+    /// Whether it belongs to another engine.
+    pub fn is_guest(self) -> bool {
+        matches!(self, Self::Guest | Self::GuestLock)
+    }
 }
 
 /// A transaction to open.
@@ -98,4 +105,34 @@ pub struct TableView {
     pub compactions: Committed,
     /// For a past version, those among them that came later, and whose output and history it reads row by row.
     pub later_compactions: BTreeSet<TxnId>,
+}
+
+/// What a statement knows before it begins, so that it can [start](crate::Transactions::start) in one step.
+#[derive(Clone, Copy, Debug)]
+pub struct Start<'a> {
+    /// Its transaction.
+    pub txn: &'a NewTxn,
+    /// Its locks.
+    pub locks: &'a LockRequest,
+    /// The tables and views whose definitions it wants.
+    pub tables: &'a [TableId],
+    /// The transactional tables that it reads.
+    pub reads: &'a [TableId],
+    /// The one that it needs a write id for.
+    pub writes: Option<&'a Table>,
+}
+
+/// A statement's transaction, which has its locks and its snapshot.
+#[derive(Clone, Debug)]
+pub struct Started {
+    /// Its id.
+    pub id: TxnId,
+    /// The grant.
+    pub status: LockStatus,
+    /// Those of the tables that still exist.
+    pub tables: Vec<Table>,
+    /// What it sees of those that it reads.
+    pub views: BTreeMap<TableId, TableView>,
+    /// Its write id, which is durable.
+    pub write_id: Option<WriteId>,
 }

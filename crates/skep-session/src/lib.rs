@@ -16,6 +16,7 @@ pub mod direct;
 mod explain;
 mod partition_spec;
 mod paths;
+mod premise;
 mod query;
 mod read;
 mod session;

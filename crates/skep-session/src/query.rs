@@ -2,8 +2,9 @@
 
 use arrow::array::ArrayRef;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::logical_expr::LogicalPlan;
-use skep_binder::{Binder, Bound};
+use datafusion::common::{ScalarValue, TableReference};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use skep_binder::{Binder, Bound, Reach};
 use skep_core::{Field, Form, TableName};
 use skep_exec::distributed::with_subquery_values;
 use skep_exec::runner::{Execution, Spread};
@@ -21,6 +22,9 @@ use crate::{Error, Result, Rows};
 const CORRELATION: &str = "this correlated subquery, which may use the row of the query just around it only in \
     WHERE, and not below a LIMIT, a window or a set operation; write it as a join";
 
+/// A `MERGE` whose source has more partitions' values than this reads all of its target.
+const MOST_REACHED: usize = 10_000;
+
 /// An optimised plan that does not yet know which files it reads.
 #[derive(Clone)]
 pub(crate) struct Query {
@@ -33,6 +37,8 @@ pub(crate) struct Query {
     pub changes: Option<TableName>,
     /// Whether it must run in this process, whatever it reads.
     pub stays: bool,
+    /// For the scan of this name, more filters by which to choose its partitions.
+    pub narrowing: Option<(TableReference, Vec<Expr>)>,
 }
 
 /// The values that binding a statement needs from queries, such as a version of `table_changes`.
@@ -68,7 +74,7 @@ impl Query {
         let unread: Vec<_> =
             assumed.iter().filter(unread).map(|table| Access::table(table, Operation::Read)).collect();
         accesses.extend(unread);
-        Ok(Self { plan, accesses, assumed, changes: None, stays: false })
+        Ok(Self { plan, accesses, assumed, changes: None, stays: false, narrowing: None })
     }
 
     /// Binds a query with `bind`, and gives it with its columns.
@@ -81,13 +87,43 @@ impl Query {
         Ok((Self::new(cx, &plan, tables.assumed)?, columns))
     }
 
+    /// Runs the query of `reach`, and from then on passes over the partitions that it rules out.
+    pub fn narrow(
+        &mut self,
+        cx: &Context<'_>,
+        transactions: &mut Transactions<'_>,
+        reach: Reach,
+    ) -> Result<()> {
+        let mut lists = vec![Vec::new(); reach.columns.len()];
+        let execution = Self::new(cx, &reach.values, Vec::new())?.execution(cx, transactions)?;
+        for batch in cx.stream(execution)? {
+            let batch = batch?;
+            if lists[0].len() + batch.num_rows() > MOST_REACHED {
+                return Ok(());
+            }
+            for (list, array) in lists.iter_mut().zip(batch.columns()) {
+                for row in 0..batch.num_rows() {
+                    list.push(lit(ScalarValue::try_from_array(array, row)?));
+                }
+            }
+        }
+        // The source is about to be read again.
+        cx.remarks.take();
+        if !lists[0].is_empty() {
+            let filters =
+                reach.columns.into_iter().zip(lists).map(|(column, list)| column.in_list(list, false));
+            self.narrowing = Some((reach.scan, filters.collect()));
+        }
+        Ok(())
+    }
+
     /// The plan with the files that the snapshot reads, and where it should run.
     pub fn resolved(
         &self,
         cx: &Context<'_>,
         transactions: &mut Transactions<'_>,
     ) -> Result<(LogicalPlan, Spread)> {
-        let (mut resolver, mut failure) = (Resolver::new(cx, transactions, self.changes.as_ref()), None);
+        let (mut resolver, mut failure) = (Resolver::new(cx, transactions, self), None);
         let plan = self.plan.clone().transform_up_with_subqueries(|node| match resolver.resolve(&node) {
             Ok(Some(resolved)) => Ok(Transformed::yes(resolved)),
             Ok(None) => Ok(Transformed::no(node)),

@@ -97,7 +97,7 @@ pub(crate) fn prepare<'a>(cx: &'a Context<'a>, statement: &'a Statement) -> Resu
         ListFiles { paths, recursive } => Ok(Task::new(|_| show::list_files(cx, paths, *recursive))),
         Explain { kind, statement } => explain::prepare(cx, *kind, statement),
 
-        Begin { .. } | Commit | Rollback | Lock { .. } | Unlock(_) | Use(_) | Set { .. } | Reset(_) => {
+        Begin(_) | Commit | Rollback | Lock { .. } | Unlock(_) | Use(_) | Set { .. } | Reset(_) => {
             Err(Error::Unsupported("EXPLAIN of a statement that only changes the session".into()))
         }
     }

@@ -8,6 +8,7 @@ use skep_txn::{Access, Operation, Transaction};
 
 use crate::context::Context;
 use crate::ddl::Purge;
+use crate::premise::{Kind, Premise};
 use crate::{Control, Error, Result, Warehouse};
 
 /// A transaction of the warehouse, and what is to follow its commit.
@@ -19,12 +20,24 @@ pub(crate) struct Main {
     pub loaded: Vec<PathBuf>,
     /// The history to erase once it has committed and holds no lock.
     pub purges: Vec<Purge>,
+    /// Whether all that it reads is among its premises.
+    pub is_serializable: bool,
+    /// What later commits must not have overturned.
+    pub premises: Vec<Premise>,
 }
 
 impl Main {
     pub fn commit(self, warehouse: &Warehouse, settings: &Settings, control: &Control) -> Result<()> {
         if let Some(txn) = self.txn {
-            warehouse.after_commit(&txn.commit()?, settings);
+            let committed = txn.commit_examining(|table, partitions| {
+                for premise in self.premises.iter().filter(|premise| premise.table.id == table) {
+                    if !premise.holds(warehouse, partitions)? {
+                        return Ok::<_, Error>(false);
+                    }
+                }
+                Ok(true)
+            })?;
+            warehouse.after_commit(&committed, settings);
         }
         let checksums = self.loaded.iter().filter_map(|path| skep_txn::hadoop_checksum(path));
         let files = checksums.chain(self.loaded.iter().cloned());
@@ -73,6 +86,16 @@ impl<'a> Transactions<'a> {
         if self.cx.is_temporary(name)? { self.temporary() } else { self.lasting() }
     }
 
+    /// Notes that the statement reads `table`, so that a serializable transaction relies on what it finds.
+    pub fn note_read(&mut self, table: &Table, kind: impl FnOnce() -> Kind) -> Result<()> {
+        // A plain table stays as it is under its lock.
+        if self.main.is_serializable && table.is_transactional() && !self.cx.is_temporary(&table.name)? {
+            self.lasting()?.watch(table);
+            self.main.premises.push(Premise { table: table.clone(), kind: kind() });
+        }
+        Ok(())
+    }
+
     /// Those of `accesses` that need locks. No one else can reach a temporary table.
     fn shared(&self, accesses: Vec<Access>) -> Result<Vec<Access>> {
         let mut shared = Vec::new();
@@ -103,6 +126,24 @@ impl<'a> Transactions<'a> {
         }
         let (cx, txn) = (self.cx, self.lasting()?);
         cx.waiting(|wait| txn.lock(&shared, wait))
+    }
+
+    /// As [`lock`](Self::lock), for a statement that was bound to `tables`. If the transaction is yet to begin, the
+    /// metastore is told all that at once.
+    pub fn lock_for(&mut self, accesses: Vec<Access>, tables: &[Table]) -> Result<()> {
+        let shared = self.shared(accesses)?;
+        if self.main.txn.is_some() || shared.is_empty() {
+            return self.lock(shared);
+        }
+        let mut lasting = Vec::new();
+        for table in tables {
+            if !self.cx.is_temporary(&table.name)? && !lasting.contains(table) {
+                lasting.push(table.clone());
+            }
+        }
+        let cx = self.cx;
+        self.main.txn = Some(cx.waiting(|wait| cx.session.start(&cx.settings, &shared, &lasting, wait))?);
+        self.lasting().map(drop)
     }
 
     /// Whether, now that the locks are held, every table is still as the statement assumed.

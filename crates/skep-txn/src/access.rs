@@ -17,9 +17,9 @@ use skep_metastore::{Lock, LockMode, LockObject, LockScope, Purpose, Table};
 pub enum Operation {
     /// `SELECT`, or minor or major compaction.
     Read,
-    /// `INSERT`, `LOAD DATA`, `UPDATE`, `DELETE`, or a `MERGE` that does not insert.
+    /// `INSERT`, `LOAD DATA`, `UPDATE`, `DELETE` or `MERGE`.
     Write,
-    /// A `MERGE` that inserts, `INSERT OVERWRITE`, `TRUNCATE`, or rebalancing.
+    /// `INSERT OVERWRITE`, `TRUNCATE`, rebalancing, or an upsert that cannot tell whether newer rows match its own.
     ExclusiveWrite,
     /// Putting another table in this one's place: `CREATE OR REPLACE`, or a change that rewrites it.
     Replace,

@@ -112,7 +112,8 @@ impl Batch {
             Entry::Vacant(place) => {
                 let (engine, table) = (&self.txn.engine, &self.table);
                 require_partition_name(table, name)?;
-                let Destination { partition, is_new } = self.txn.catalog.destination(table, name)?;
+                let Destination { partition, is_new } =
+                    self.txn.catalog.destinations(table, &[name.to_owned()])?.remove(0);
                 self.new_partitions.extend(is_new.then(|| partition.clone()));
                 let dir = engine.partition_dir(table, &partition);
                 let spec = WriteSpec {

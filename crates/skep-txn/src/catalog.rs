@@ -15,6 +15,8 @@ use crate::{Engine, Result};
 #[derive(Debug, Default)]
 struct Own {
     snapshot: Option<CommitSeq>,
+    /// Some tables as the snapshot has them, which need not be asked for again.
+    remembered: Vec<Table>,
     databases: BTreeMap<String, Option<Database>>,
     tables: BTreeMap<TableId, Option<Table>>,
     partitions: BTreeMap<TableId, BTreeMap<String, Option<Partition>>>,
@@ -39,6 +41,10 @@ pub struct Destination {
     pub partition: Partition,
     /// Whether it has yet to be added.
     pub is_new: bool,
+}
+
+fn by_name(partitions: Vec<Partition>) -> BTreeMap<String, Partition> {
+    partitions.into_iter().map(|partition| (partition.name.clone(), partition)).collect()
 }
 
 impl Engine {
@@ -109,7 +115,11 @@ impl CatalogView {
         if let Some(own) = self.own.lock().tables.values().flatten().find(|table| table.name == *name) {
             return Ok(Some(own.clone()));
         }
-        let stored = self.read(|catalog| catalog.table(name))?;
+        let remembered = self.own.lock().remembered.iter().find(|table| table.name == *name).cloned();
+        let stored = match remembered {
+            Some(table) if !self.is_latest => Some(table),
+            _ => self.read(|catalog| catalog.table(name))?,
+        };
         Ok(stored.filter(|table| !self.own.lock().tables.contains_key(&table.id)))
     }
 
@@ -152,34 +162,53 @@ impl CatalogView {
         Ok(self.partitions(table, &PartitionFilter::Names(vec![name.to_owned()]))?.pop())
     }
 
-    /// Where to write the partition `name`, which the transaction has locked. It need not exist.
-    pub fn destination(&self, table: &Table, name: &str) -> Result<Destination> {
-        if let Some(partition) = self.latest().partition(table, name)? {
-            return Ok(Destination { partition, is_new: false });
-        }
-        let location = self.dropped_partition(table, name)?.and_then(|dropped| dropped.location);
-        Ok(Destination { partition: Partition { location, ..table.new_partition(name) }, is_new: true })
+    /// Where to write each of the partitions `names`, which the transaction has locked. They need not exist.
+    pub fn destinations(&self, table: &Table, names: &[String]) -> Result<Vec<Destination>> {
+        let existing = by_name(self.latest().partitions(table, &PartitionFilter::Names(names.to_vec()))?);
+        let missing: Vec<_> = names.iter().filter(|name| !existing.contains_key(*name)).cloned().collect();
+        let dropped = self.dropped_partitions(table, missing)?;
+        let destination = |name: &String| match existing.get(name) {
+            Some(partition) => Destination { partition: partition.clone(), is_new: false },
+            None => {
+                let location = dropped.get(name).and_then(|dropped| dropped.location.clone());
+                Destination { partition: Partition { location, ..table.new_partition(name) }, is_new: true }
+            }
+        };
+        Ok(names.iter().map(destination).collect())
     }
 
-    /// What the partition `name`, which does not exist, was before it was dropped, if its directory is still in use.
-    /// One that is made again goes on in that directory.
-    pub(crate) fn dropped_partition(&self, table: &Table, name: &str) -> Result<Option<Partition>> {
+    /// What the partitions `names`, which do not exist, were before they were dropped, where their directories are
+    /// still in use. One that is made again goes on in that directory.
+    pub(crate) fn dropped_partitions(
+        &self,
+        table: &Table,
+        names: Vec<String>,
+    ) -> Result<BTreeMap<String, Partition>> {
         let metastore = self.engine.metastore();
+        let mut found = BTreeMap::new();
         let Some(extension) = metastore.extension().filter(|_| table.is_transactional()) else {
-            return Ok(None);
+            return Ok(found);
         };
-        let filter = PartitionFilter::Names(vec![name.to_owned()]);
+        let mut own_drops = Vec::new();
+        let mut others = Vec::new();
         let own = self.own.lock();
-        if let Some(added) = own.added.get(&table.id).and_then(|added| added.get(name)) {
-            return Ok(Some(added.clone()));
+        for name in names {
+            if let Some(added) = own.added.get(&table.id).and_then(|added| added.get(&name)) {
+                found.insert(name, added.clone());
+            } else if own.partitions.get(&table.id).is_some_and(|changed| changed.contains_key(&name)) {
+                own_drops.push(name);
+            } else {
+                others.push(name);
+            }
         }
-        let is_own_drop = own.partitions.get(&table.id).is_some_and(|changed| changed.contains_key(name));
         drop(own);
-        let mut found = match is_own_drop {
-            true => metastore.partitions(table.id, &filter)?,
-            false => extension.dropped_partitions(table.id, &filter)?,
-        };
-        Ok(found.pop())
+        if !own_drops.is_empty() {
+            found.extend(by_name(metastore.partitions(table.id, &PartitionFilter::Names(own_drops))?));
+        }
+        if !others.is_empty() {
+            found.extend(by_name(extension.dropped_partitions(table.id, &PartitionFilter::Names(others))?));
+        }
+        Ok(found)
     }
 
     pub(crate) fn engine(&self) -> &Engine {
@@ -193,6 +222,10 @@ impl CatalogView {
 
     pub(crate) fn set_snapshot(&self, snapshot: CommitSeq) {
         self.own.lock().snapshot = Some(snapshot);
+    }
+
+    pub(crate) fn remember(&self, tables: Vec<Table>) {
+        self.own.lock().remembered = tables;
     }
 
     pub(crate) fn put_table(&self, table: &Table) {

@@ -9,7 +9,7 @@ use skep_core::{TableName, TxnId};
 use skep_metastore::{Blocker, LockObject};
 
 /// The result of a call on a transaction.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failed call on a transaction or a session.
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use skep_core::settings::{LockManager, TxnManager};
 use skep_core::{Settings, TableName, TxnId};
-use skep_metastore::{Lock, LockId, LockObject, LockRequest, LockStatus, Purpose, TxnKind};
+use skep_metastore::{Lock, LockId, LockObject, LockRequest, LockStatus, Purpose, Start, Table, TxnKind};
 
 use crate::wait::Waiter;
 use crate::{Access, Error, Operation, Result, Transaction, Wait, lock_list, zookeeper};
@@ -86,9 +86,60 @@ impl Transaction {
             self.locks.are_late |= self.snapshot().is_some();
             self.acquire(&locks, wait, false)?;
         }
+        self.note_assumptions(accesses);
+        Ok(())
+    }
+
+    fn note_assumptions(&mut self, accesses: &[Access]) {
         let assumption = |access: &Access| Some((access.object.table_name()?, access.transactional?));
         self.locks.assumed.extend(accesses.iter().filter_map(assumption));
+    }
+
+    /// Opens a statement's transaction and takes the locks for `accesses`, in one step if it need not wait.
+    pub(crate) fn start(&mut self, accesses: &[Access], tables: &[Table], wait: &Wait<'_>) -> Result<()> {
+        self.admit(accesses)?;
+        let locks = self.missing_locks(accesses);
+        let is_accessed = |table: &Table, operation| {
+            let is_it = |access: &Access| access.object.table_name().is_some_and(|name| name == table.name);
+            table.is_transactional()
+                && accesses.iter().any(|access| access.operation == operation && is_it(access))
+        };
+        let reads = tables.iter().filter(|table| is_accessed(table, Operation::Read));
+        let written = tables.iter().find(|table| is_accessed(table, Operation::Write));
+        let start = Start {
+            txn: &self.description(),
+            locks: &LockRequest { locks: locks.clone(), ..self.request(wait, false) },
+            tables: &Vec::from_iter(tables.iter().map(|table| table.id)),
+            reads: &Vec::from_iter(reads.map(|table| table.id)),
+            writes: written,
+        };
+        let engine = self.engine.clone();
+        let started =
+            if self.locker() == Locker::Metastore { engine.metastore().start(&start)? } else { None };
+        let Some(started) = started else {
+            self.open_as(engine.metastore().open_txn(start.txn)?);
+            return self.lock(accesses, wait);
+        };
+        self.open_as(started.id);
+        self.first_views = started.views;
+        self.spare_write_id = written.map(|table| table.id).zip(started.write_id);
+        self.catalog.remember(started.tables);
+        let mut waiter = Waiter::new(wait, &**engine.clock(), &self.settings);
+        self.await_grant(&locks, started.status, &mut waiter)?;
+        self.note_assumptions(accesses);
         Ok(())
+    }
+
+    /// A request for no locks yet.
+    fn request(&self, wait: &Wait<'_>, explicit: bool) -> LockRequest {
+        let session_holder = self.locks.of_session.as_ref().map(|held| held.txn);
+        LockRequest {
+            locks: Vec::new(),
+            statement: wait.excerpt(),
+            explicit,
+            session_holder,
+            is_guests: false,
+        }
     }
 
     fn missing_locks(&self, accesses: &[Access]) -> Vec<Lock> {
@@ -151,14 +202,7 @@ impl Transaction {
         let engine = self.engine.clone();
         let mut waiter = Waiter::new(wait, &**engine.clock(), &self.settings);
         let mut grant = Grant { locks: locks.to_vec(), ..Grant::default() };
-        let session_holder = self.locks.of_session.as_ref().map(|held| held.txn);
-        let mut request = LockRequest {
-            locks: Vec::new(),
-            statement: wait.excerpt(),
-            explicit,
-            session_holder,
-            is_guests: false,
-        };
+        let mut request = self.request(wait, explicit);
         match self.locker() {
             Locker::Metastore => request.locks = locks.to_vec(),
             Locker::ZooKeeper if !locks.is_empty() => {
@@ -166,13 +210,24 @@ impl Transaction {
             }
             Locker::ZooKeeper | Locker::None => {}
         }
-        let mut status = engine.metastore().lock(self.id, &request)?;
-        let intents = loop {
+        let status = engine.metastore().lock(self.id, &request)?;
+        grant.request = self.await_grant(locks, status, &mut waiter)?;
+        Ok(grant)
+    }
+
+    /// Waits until the request for `locks` has been granted, and gives its id.
+    fn await_grant(
+        &mut self,
+        locks: &[Lock],
+        mut status: LockStatus,
+        waiter: &mut Waiter<'_>,
+    ) -> Result<Option<LockId>> {
+        let engine = self.engine.clone();
+        let (id, intents) = loop {
             match status {
                 LockStatus::Granted { id, snapshot, intents } => {
-                    grant.request = id;
                     self.catalog.set_snapshot(snapshot);
-                    break intents;
+                    break (id, intents);
                 }
                 LockStatus::Waiting(id, blocker) => {
                     if let Err(error) = waiter.blocked_by(blocker) {
@@ -186,12 +241,12 @@ impl Transaction {
             }
         };
         if intents {
-            self.finish_intents_on(locks, &mut waiter)?;
+            self.finish_intents_on(locks, waiter)?;
         }
         for lock in locks {
             self.locks.held.entry(lock.object.clone()).or_default().push(lock.clone());
         }
-        Ok(grant)
+        Ok(id)
     }
 
     fn lock_in_zookeeper(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use skep_core::Settings;
 use skep_core::settings::TxnManager;
-use skep_metastore::{LockInfo, LockObject, LockScope, TxnKind};
+use skep_metastore::{LockInfo, LockObject, LockScope, Table, TxnKind};
 
 use crate::locking::{Grant, Locker, SessionLocks};
 use crate::{Access, Engine, Error, Result, Transaction, Wait, lock_list, zookeeper};
@@ -36,8 +36,27 @@ impl Session {
 
     /// Opens a transaction for one statement, under the manager that `settings` name.
     pub fn begin(&self, settings: &Settings) -> Result<Transaction> {
+        let mut txn = self.unopened(settings)?;
+        txn.open_as(self.engine.metastore().open_txn(&txn.description())?);
+        Ok(txn)
+    }
+
+    /// As [`begin`](Self::begin) and then [`lock`](Transaction::lock), for a statement that was bound to `tables`.
+    pub fn start(
+        &self,
+        settings: &Settings,
+        accesses: &[Access],
+        tables: &[Table],
+        wait: &Wait<'_>,
+    ) -> Result<Transaction> {
+        let mut txn = self.unopened(settings)?;
+        txn.start(accesses, tables, wait)?;
+        Ok(txn)
+    }
+
+    fn unopened(&self, settings: &Settings) -> Result<Transaction> {
         let kind = if settings.manager()? == TxnManager::Db { TxnKind::Statement } else { TxnKind::Dummy };
-        let mut txn = Transaction::open(&self.engine, &self.user, kind, settings)?;
+        let mut txn = Transaction::unopened(&self.engine, &self.user, kind, settings);
         txn.locks.of_session = self.holder.as_ref().map(SessionLocks::of);
         Ok(txn)
     }

@@ -2,19 +2,22 @@
 //!
 //! It gathers one [`Commit`]: its changes to the catalog and its writes. Until that is made, others see nothing of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use skep_core::{CommitSeq, Settings, TableName, TxnId};
+use skep_core::{CommitSeq, Settings, TableName, TxnId, WriteId};
 use skep_metastore::{
     self as metastore, Abort, CatalogChange, Commit, JobOutput, NewTxn, Partition, PartitionFilter, Readers,
-    Table, TableId, TxnKind,
+    Table, TableId, TableView, TxnKind,
 };
 
 use crate::ddl::Leftovers;
 use crate::locking::Locks;
 use crate::writes::Writes;
 use crate::{Access, CatalogView, Engine, Error, Operation, ReadView, Result, Wait};
+
+/// A commit that others keep overtaking while it examines theirs loses in the end.
+const MOST_EXAMINATIONS: usize = 200;
 
 /// An open transaction. Dropping it rolls it back.
 ///
@@ -32,11 +35,17 @@ pub struct Transaction {
     /// Its changes to the catalog, in order.
     pub(crate) changes: Vec<CatalogChange>,
     pub(crate) writes: BTreeMap<TableId, Writes>,
+    /// The tables whose later commits it must examine before it commits.
+    pub(crate) watched: BTreeSet<TableId>,
     /// Staging directories to remove at the end.
     pub(crate) staging: Vec<PathBuf>,
     pub(crate) leftovers: Leftovers,
     /// Whether it has made a change that no rollback undoes, such as a write to a plain table.
     pub(crate) has_applied: bool,
+    /// What it was told of the tables that it reads when it started.
+    pub(crate) first_views: BTreeMap<TableId, TableView>,
+    /// The write id that it was given then, until it is used.
+    pub(crate) spare_write_id: Option<(TableId, WriteId)>,
     ended: bool,
 }
 
@@ -53,29 +62,44 @@ pub struct Committed {
 
 impl Transaction {
     pub(crate) fn open(engine: &Engine, user: &str, kind: TxnKind, settings: &Settings) -> Result<Self> {
-        let new = NewTxn {
+        let mut txn = Self::unopened(engine, user, kind, settings);
+        txn.open_as(engine.metastore().open_txn(&txn.description())?);
+        Ok(txn)
+    }
+
+    /// What the metastore is told of it.
+    pub(crate) fn description(&self) -> NewTxn {
+        let host = self.engine.host().to_owned();
+        NewTxn { kind: self.kind, user: self.user.clone(), host, timeout: self.settings.txn_timeout }
+    }
+
+    /// Notes that the metastore has opened it.
+    pub(crate) fn open_as(&mut self, id: TxnId) {
+        self.id = id;
+        self.ended = false;
+        self.engine.0.heartbeats.add(id, &self.settings);
+    }
+
+    /// One that the metastore does not know yet.
+    pub(crate) fn unopened(engine: &Engine, user: &str, kind: TxnKind, settings: &Settings) -> Self {
+        Self {
+            engine: engine.clone(),
+            id: TxnId(0),
             kind,
             user: user.to_owned(),
-            host: engine.host().to_owned(),
-            timeout: settings.txn_timeout,
-        };
-        let id = engine.metastore().open_txn(&new)?;
-        engine.0.heartbeats.add(id, settings);
-        Ok(Self {
-            engine: engine.clone(),
-            id,
-            kind,
-            user: new.user,
             settings: settings.clone(),
             locks: Locks::default(),
             catalog: engine.catalog(),
             changes: Vec::new(),
             writes: BTreeMap::new(),
+            watched: BTreeSet::new(),
             staging: Vec::new(),
             leftovers: Leftovers::default(),
             has_applied: false,
-            ended: false,
-        })
+            ended: true,
+            first_views: BTreeMap::new(),
+            spare_write_id: None,
+        }
     }
 
     /// Its id.
@@ -156,7 +180,10 @@ impl Transaction {
     /// What to read of a transactional table: the snapshot, and the transaction's earlier statements.
     /// Call this before listing the table's files.
     pub fn view(&self, table: &Table) -> Result<ReadView> {
-        let view = self.engine.metastore().view(self.id, table.id)?;
+        let view = match self.first_views.get(&table.id) {
+            Some(view) => view.clone(),
+            None => self.engine.metastore().view(self.id, table.id)?,
+        };
         Ok(match self.writes.get(&table.id) {
             Some(writes) => writes.extend_view(view),
             None => view.into(),
@@ -167,42 +194,82 @@ impl Transaction {
     /// [`OutcomeUnknown`](metastore::Error::OutcomeUnknown), when its files are left for the cleaner to judge,
     /// [`Unfinished`](Error::Unfinished) or [`Unremoved`](Error::Unremoved).
     pub fn commit(self) -> Result<Committed> {
-        self.finish(None)
+        self.commit_examining(|_, _| Ok(false))
+    }
+
+    /// Makes its commit depend on those that others have made to `table` since its snapshot, if it changes anything.
+    /// An upsert's does so without this.
+    pub fn watch(&mut self, table: &Table) {
+        self.watched.insert(table.id);
+    }
+
+    /// As [`commit`](Self::commit), which loses to any later commit to a [watched](Self::watch) table. Here it loses
+    /// only unless `are_harmless`, which is given that table and the partitions that have been written.
+    pub fn commit_examining<E: From<Error>>(
+        mut self,
+        mut are_harmless: impl FnMut(TableId, &[String]) -> Result<bool, E>,
+    ) -> Result<Committed, E> {
+        let mut commit = self.gather().map_err(|error| self.as_failure(error))?;
+        let mut rounds = 0;
+        loop {
+            match self.send(&commit) {
+                Err(Error::Metastore(metastore::Error::Unexamined { table, name, latest, partitions })) => {
+                    rounds += 1;
+                    if rounds > MOST_EXAMINATIONS || !are_harmless(table, &partitions)? {
+                        let lost =
+                            metastore::Error::WriteConflict { table: name, txn: self.id, winner: latest };
+                        return Err(self.as_failure(lost.into()).into());
+                    }
+                    commit.examined.insert(table, latest);
+                }
+                outcome => return Ok(self.finish(outcome)?),
+            }
+        }
     }
 
     /// Commits as the worker of a compaction, which fails if the job is no longer this transaction's.
-    pub fn commit_job(self, job: JobOutput) -> Result<Committed> {
-        self.finish(Some(job))
+    pub fn commit_job(mut self, job: JobOutput) -> Result<Committed> {
+        let outcome = self.gather().and_then(|commit| self.send(&Commit { job: Some(job), ..commit }));
+        self.finish(outcome)
     }
 
-    fn finish(mut self, job: Option<JobOutput>) -> Result<Committed> {
-        let committed = match self.send_commit(job) {
-            Err(error) if self.has_applied => return Err(Error::Unfinished(Box::new(error))),
-            outcome => outcome?,
-        };
-        self.remove_what_was_dropped()?;
-        Ok(committed)
-    }
-
-    fn send_commit(&mut self, job: Option<JobOutput>) -> Result<Committed> {
+    fn gather(&mut self) -> Result<Commit> {
         self.engine.0.heartbeats.mark_busy(self.id)?;
         self.locks.zookeeper.as_ref().map_or(Ok(()), |holder| holder.check())?;
-        let mut commit = Commit { catalog: std::mem::take(&mut self.changes), job, ..Commit::default() };
-        let mut committed = Committed { dropped: self.leftovers.kept.clone(), ..Committed::default() };
+        let mut commit = Commit { catalog: std::mem::take(&mut self.changes), ..Commit::default() };
         for (id, writes) in &self.writes {
             commit.tables.insert(*id, writes.to_commit()?);
-            committed.written.push((writes.table.clone(), writes.partitions.keys().cloned().collect()));
+        }
+        let changes_rows = commit.tables.values().any(|write| !write.partitions.is_empty());
+        if let Some(snapshot) = self.snapshot().filter(|_| changes_rows || !commit.catalog.is_empty()) {
+            commit.examined = self.watched.iter().map(|table| (*table, snapshot)).collect();
         }
         self.remove_staging()?;
-        let outcome = self.engine.metastore().commit(self.id, &commit);
+        Ok(commit)
+    }
+
+    fn send(&mut self, commit: &Commit) -> Result<Option<CommitSeq>> {
+        let outcome = self.engine.metastore().commit(self.id, commit);
         if let Err(metastore::Error::OutcomeUnknown(_)) = outcome {
             // This does nothing if the commit went through. If it fails too, the timeout settles it.
             self.engine.metastore().abort(self.id, Abort::Stopped).ok();
             self.end();
         }
-        committed.version = outcome?;
+        Ok(outcome?)
+    }
+
+    /// What to report of a commit that failed with `error`.
+    fn as_failure(&self, error: Error) -> Error {
+        if self.has_applied { Error::Unfinished(Box::new(error)) } else { error }
+    }
+
+    fn finish(mut self, outcome: Result<Option<CommitSeq>>) -> Result<Committed> {
+        let version = outcome.map_err(|error| self.as_failure(error))?;
         self.end();
-        Ok(committed)
+        self.remove_what_was_dropped()?;
+        let written = |writes: &Writes| (writes.table.clone(), writes.partitions.keys().cloned().collect());
+        let written = self.writes.values().map(written).collect();
+        Ok(Committed { version, written, dropped: self.leftovers.kept.clone() })
     }
 
     /// Does the cleaner's work on the tables that are not to be kept. If this is cut short, the cleaner does it.

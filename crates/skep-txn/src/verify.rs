@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use skep_acid::{DirKind, DirName, Layout, Snapshot, flushed_length};
 use skep_core::storage::{self, FileReader};
-use skep_metastore::{FileRecord, Partition, Table};
+use skep_metastore::{DirRecord, FileRecord, Partition, RecordedDirs, Table};
 
 use crate::{Engine, Error, Result};
 
@@ -82,6 +82,19 @@ impl Engine {
         layout: &Layout,
     ) -> Result<()> {
         self.needed_files(table, partition, snapshot, layout)?
+            .iter()
+            .try_for_each(|file| self.verify_size(file))
+    }
+
+    /// The commit records of some `partitions`. Ask for them after listing their files.
+    pub fn records_of(&self, table: &Table, partitions: &[String]) -> Result<RecordedDirs> {
+        let Some(extension) = self.metastore().extension() else { return Ok(RecordedDirs::new()) };
+        Ok(extension.recorded_dirs_of(table.id, partitions)?)
+    }
+
+    /// As [`verify_files`](Self::verify_files), with the partition's [records](Self::records_of) at hand.
+    pub fn verify_against(&self, records: &[DirRecord], snapshot: &Snapshot, layout: &Layout) -> Result<()> {
+        needed(committed(records, &layout.partition), snapshot, layout)
             .iter()
             .try_for_each(|file| self.verify_size(file))
     }
@@ -161,38 +174,45 @@ impl Engine {
         snapshot: &Snapshot,
         layout: &Layout,
     ) -> Result<Vec<Needed>> {
-        let live: BTreeMap<_, _> = layout.live().collect();
-        let is_needed = |directory: &str| {
-            let Some(name) = DirName::parse_any(directory) else { return false };
-            if name.is_history {
-                return snapshot.reads_later(name);
-            }
-            let is_later_base = name.kind == DirKind::Base && snapshot.reads_later(name);
-            let visible = (is_later_base || snapshot.write_ids.any_valid(name.min, name.max))
-                && name.compaction.is_none_or(|txn| snapshot.compactions.contains(txn));
-            live.contains_key(directory) || visible && !live.values().any(|live| stands_in(*live, name))
-        };
-        let mut files = self.committed_files(table, &partition.name, &layout.partition)?;
-        files.retain(|file| is_needed(&file.directory) && !hides_nothing(file, layout));
-        Ok(files)
+        Ok(needed(self.committed_files(table, &partition.name, &layout.partition)?, snapshot, layout))
     }
 
-    /// The files of the partition in `dir` that have a record, superseded ones too.
     fn committed_files(&self, table: &Table, partition: &str, dir: &Path) -> Result<Vec<Needed>> {
-        let Some(extension) = self.metastore().extension() else { return Ok(Vec::new()) };
-        // Each commit of a streaming batch records its delta again, with all the files that it then has.
-        let records = extension.recorded_dirs(table.id, partition)?;
-        let latest: BTreeMap<_, _> = records.into_iter().map(|record| (record.name, record.files)).collect();
-        let mut committed = Vec::new();
-        for (directory, files) in latest {
-            let Some(name) = DirName::parse_any(&directory) else { continue };
-            committed.extend(files.into_iter().map(|record| Needed {
-                path: dir.join(&directory).join(&record.name),
-                directory: directory.clone(),
-                record,
-                streamed: name.may_be_streamed(),
-            }));
-        }
-        Ok(committed)
+        let records = self.records_of(table, &[partition.to_owned()])?.remove(partition).unwrap_or_default();
+        Ok(committed(&records, dir))
     }
+}
+
+/// Those of a partition's committed `files` that `snapshot` needs.
+fn needed(mut files: Vec<Needed>, snapshot: &Snapshot, layout: &Layout) -> Vec<Needed> {
+    let live: BTreeMap<_, _> = layout.live().collect();
+    let is_needed = |directory: &str| {
+        let Some(name) = DirName::parse_any(directory) else { return false };
+        if name.is_history {
+            return snapshot.reads_later(name);
+        }
+        let is_later_base = name.kind == DirKind::Base && snapshot.reads_later(name);
+        let visible = (is_later_base || snapshot.write_ids.any_valid(name.min, name.max))
+            && name.compaction.is_none_or(|txn| snapshot.compactions.contains(txn));
+        live.contains_key(directory) || visible && !live.values().any(|live| stands_in(*live, name))
+    };
+    files.retain(|file| is_needed(&file.directory) && !hides_nothing(file, layout));
+    files
+}
+
+/// The files of the partition in `dir` that have a record, superseded ones too.
+fn committed(records: &[DirRecord], dir: &Path) -> Vec<Needed> {
+    // Each commit of a streaming batch records its delta again, with all the files that it then has.
+    let latest: BTreeMap<_, _> = records.iter().cloned().map(|record| (record.name, record.files)).collect();
+    let mut committed = Vec::new();
+    for (directory, files) in latest {
+        let Some(name) = DirName::parse_any(&directory) else { continue };
+        committed.extend(files.into_iter().map(|record| Needed {
+            path: dir.join(&directory).join(&record.name),
+            directory: directory.clone(),
+            record,
+            streamed: name.may_be_streamed(),
+        }));
+    }
+    committed
 }

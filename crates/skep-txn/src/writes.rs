@@ -162,7 +162,10 @@ impl Transaction {
         let output = match (kind, self.writes.get(&table.id).and_then(|writes| writes.next)) {
             (OutputKind::Delta, Some(next)) => next,
             _ => {
-                let write_id = self.engine.metastore().allocate_write_id(self.id, table.id)?;
+                let write_id = match self.spare_write_id.take_if(|(id, _)| *id == table.id) {
+                    Some((_, spare)) => spare,
+                    None => self.engine.metastore().allocate_write_id(self.id, table.id)?,
+                };
                 self.writes_to(table).write_ids.push(write_id);
                 Output { write_id, statement: StatementId(0) }
             }
@@ -182,19 +185,22 @@ impl Transaction {
     pub fn record(&mut self, table: &Table, write: TableWrite) -> Result<()> {
         require_transactional(table)?;
         let mut new = Vec::new();
-        for name in write.partitions.keys() {
-            require_partition_name(table, name)?;
-            let Destination { partition, is_new } = self.catalog.destination(table, name)?;
+        let names: Vec<_> = write.partitions.keys().cloned().collect();
+        names.iter().try_for_each(|name| require_partition_name(table, name))?;
+        for Destination { partition, is_new } in self.catalog.destinations(table, &names)? {
             if is_new {
                 new.push(partition.clone());
             } else if table.is_partitioned() {
                 // Another transaction may have added it since the snapshot.
                 self.catalog.put_partition(table.id, &partition);
             }
-            self.writes_to(table).partitions.insert(name.clone(), partition);
+            self.writes_to(table).partitions.insert(partition.name.clone(), partition);
         }
         if !new.is_empty() {
             self.defer(CatalogChange::AddPartitions(table.id, new));
+        }
+        if write.merge_inserted {
+            self.watch(table);
         }
         let writes = self.writes_to(table);
         writes.add(write);

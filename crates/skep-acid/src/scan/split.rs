@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
-use skep_core::{BucketId, RowId, WriteId};
+use skep_core::{BucketId, RowId, ValidWriteIds, WriteId};
 use skep_orc::{Matching, Predicate, Tail};
 
 use crate::row_id::{Key, RowIdSet};
@@ -145,6 +145,28 @@ impl Split {
             Some(Self { only: Some(only), ..split })
         };
         splits.into_iter().filter(|split| split.ids != Ids::None).filter_map(narrow).collect()
+    }
+
+    /// Narrows `splits`, which were planned for `snapshot`, to the rows of the writes that are not among the `seen`.
+    pub fn unseen(mut splits: Vec<Self>, snapshot: &Snapshot, seen: &ValidWriteIds) -> Vec<Self> {
+        let now = &snapshot.write_ids;
+        // Those that `seen` has lie between its open ones. Its aborted ones are not valid now either.
+        let mut excluded = now.aborted().to_vec();
+        let mut first = WriteId(i64::MIN);
+        for open in seen.open() {
+            excluded.push(first..=WriteId(open.0 - 1));
+            first = WriteId(open.0 + 1);
+        }
+        excluded.push(first..=seen.high());
+        excluded.retain(|range| !range.is_empty());
+        let unseen = ValidWriteIds::new(now.high(), now.open().to_vec(), excluded);
+        let unseen = Arc::new(Snapshot { write_ids: unseen, ..snapshot.clone() });
+        splits.retain(|split| unseen.write_ids.any_valid(split.bounds.0.write_id, split.bounds.1.write_id));
+        for split in splits.iter_mut().filter(|split| split.ids == Ids::Stored) {
+            let floor = split.visible.as_ref().map_or(WriteId(i64::MIN), |(_, floor)| *floor);
+            split.visible = Some((unseen.clone(), floor));
+        }
+        splits
     }
 
     /// The same split, holding no deleted row beyond its own. It is then small enough to send.

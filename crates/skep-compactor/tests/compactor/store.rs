@@ -89,6 +89,7 @@ forward! { CatalogChanges:
 
 forward! { Transactions:
     open_txn(new: &NewTxn) -> TxnId;
+    start(start: &Start<'_>) -> Option<Started>;
     heartbeat(txns: &[TxnId]) -> Vec<TxnId>;
     check_txn(txn: TxnId) -> ();
     lock(txn: TxnId, request: &LockRequest) -> LockStatus;
@@ -122,7 +123,7 @@ forward! { Extension:
     history(table: TableId) -> Vec<HistoryRow>;
     view_as_of(txn: TxnId, table: TableId, as_of: AsOf) -> (CommitSeq, TableView);
     changes(txn: TxnId, table: TableId, from: CommitSeq, to: CommitSeq) -> Vec<CommitRecord>;
-    recorded_dirs(table: TableId, partition: &str) -> Vec<DirRecord>;
+    recorded_dirs_of(table: TableId, partitions: &[String]) -> RecordedDirs;
     source_offset(table: TableId, source: &str) -> Option<String>;
     allocate_batch(txn: TxnId, table: TableId, count: u32) -> WriteId;
     commit_in_batch(txn: TxnId, commit: &BatchCommit) -> CommitSeq;

@@ -28,7 +28,7 @@ enum Blow {
 /// Whether a call only looks. Losing its reply is then as failing it, and dying at it as dying at the next.
 fn only_looks(call: &str) -> bool {
     let looks = "list status open read database table table_by_id partitions intents view check_txn job jobs \
-                 pending_jobs recorded_dirs backlog plan_sweep plan_cleaning dropped_tables dropped_partitions \
+                 pending_jobs recorded_dirs_of backlog plan_sweep plan_cleaning dropped_tables dropped_partitions \
                  occupants contested_paths warehouse_properties";
     looks.split(' ').any(|look| look == call)
 }

@@ -22,6 +22,7 @@ use parking_lot::Mutex;
 use skep_acid::RowFilter;
 use skep_orc::BATCH_ROWS;
 
+use super::ahead::read_ahead;
 use super::estimate::Estimate;
 use super::piece::Content;
 use super::streams::Streams;
@@ -158,7 +159,7 @@ impl ExecutionPlan for ScanExec {
     fn execute(&self, stream: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (schema, metrics) = (self.reader.schema.clone(), BaselineMetrics::new(&self.metrics, stream));
         let reader = self.reader.with_hints(self.hints.lock().iter().rev().map(|(_, hint)| hint.clone()));
-        let mut batches = coalesced(schema.clone(), reader.read_all(self.streams.start(stream)));
+        let mut batches = coalesced(schema.clone(), read_ahead(reader, self.streams.start(stream)));
         let measured = std::iter::from_fn(move || {
             let _timer = metrics.elapsed_compute().timer();
             Some(

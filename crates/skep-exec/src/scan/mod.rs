@@ -5,6 +5,7 @@
 //!
 //! Invariant: a filter that a provider accepts is applied exactly, whatever the format.
 
+mod ahead;
 mod changes;
 mod estimate;
 mod exec;
@@ -20,6 +21,7 @@ mod sent;
 mod shape;
 mod streams;
 
+pub(crate) use ahead::REQUESTS_AT_ONCE;
 pub use changes::{Changes, Span};
 pub use files::{FileKind, dialect_of, open_columnar, open_files, piece_of_records};
 pub use filters::Filters;

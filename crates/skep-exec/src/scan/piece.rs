@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use skep_acid::{Cache, DataFile, Layout, Matching, Plan, Pruning, Snapshot, Split, list_files};
-use skep_core::{Field, Form};
+use skep_core::storage::is_remote;
+use skep_core::{Field, Form, map_in_parallel};
 use skep_formats::parquet::Footer;
 use skep_formats::records::RecordFile;
 use skep_formats::text::TextFormat;
@@ -13,6 +14,7 @@ use skep_metastore::{Acid, FileFormat, Partition, StorageFormat, Table};
 use skep_txn::Engine;
 use skep_values::{Builder, Value};
 
+use super::ahead::REQUESTS_AT_ONCE;
 use crate::runner::Runner;
 use crate::{Error, Result};
 
@@ -165,6 +167,47 @@ impl<'a> Finder<'a> {
             return Ok(plan.splits.into_iter().map(Piece::of_split).collect());
         }
         self.of_files(&partition.format, self.files(partition, dir, snapshot)?)
+    }
+
+    /// As [`of_partition`](Self::of_partition), for many partitions, each with its directory. Their records are read in
+    /// one call, and those on an object store are looked at several at a time.
+    pub fn of_partitions(
+        &mut self,
+        partitions: &[(Partition, PathBuf)],
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Vec<Vec<Piece>>> {
+        let at_once = if partitions.iter().any(|(_, dir)| is_remote(dir)) { REQUESTS_AT_ONCE } else { 1 };
+        let Some(snapshot) = snapshot else {
+            return map_in_parallel(partitions, at_once, |(partition, dir)| {
+                self.runner.control.check()?;
+                self.of_files(&partition.format, self.files(partition, dir, None)?)
+            });
+        };
+        let storage = &*self.runner.storage;
+        let layouts = map_in_parallel(partitions, at_once, |(_, dir)| {
+            self.runner.control.check()?;
+            Ok::<_, Error>(Layout::read(storage, dir, snapshot)?)
+        })?;
+        let names: Vec<_> = partitions.iter().map(|(partition, _)| partition.name.clone()).collect();
+        let engine = self.engine.as_ref().filter(|_| !names.is_empty());
+        let records =
+            engine.map(|engine| engine.records_of(self.table, &names)).transpose()?.unwrap_or_default();
+        let found = map_in_parallel(partitions.iter().zip(layouts), at_once, |((partition, _), layout)| {
+            self.runner.control.check()?;
+            if let Some((engine, records)) = engine.zip(records.get(&partition.name)) {
+                engine.verify_against(records, snapshot, &layout)?;
+            }
+            if self.table.acid() != Acid::Full {
+                return Ok::<_, Error>((
+                    self.of_files(&partition.format, layout.data_files(storage)?)?,
+                    false,
+                ));
+            }
+            let plan = self.orc.plan_layout(&layout, snapshot, &self.pruning)?;
+            Ok((plan.splits.into_iter().map(Piece::of_split).collect(), plan.version_1))
+        })?;
+        self.version_1 |= found.iter().any(|(_, version_1)| *version_1);
+        Ok(found.into_iter().map(|(pieces, _)| pieces).collect())
     }
 
     /// The live data files of the partition in `dir`.

@@ -310,6 +310,10 @@ impl FileSet {
         self.buffered.load(Relaxed)
     }
 
+    pub(super) fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     pub(crate) fn flush(&self) -> Result<()> {
         let files: Vec<_> = self.open.lock().values().cloned().collect();
         files.iter().try_for_each(|file| self.update(file, FileWriter::flush))

@@ -7,6 +7,7 @@ use arrow::datatypes::{Int32Type, Int64Type};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skep_acid::{DeltaWriter, Published, RowIdSet, Staging, WrittenFile};
+use skep_core::storage::is_remote;
 use skep_core::{BucketId, WriteId};
 use skep_orc::FileSummary;
 use skep_txn::StagedFile;
@@ -53,6 +54,13 @@ impl Part {
         match &self.writer {
             Writer::Events(writer, _) => writer.buffered_bytes(),
             Writer::Files(files, _) => files.buffered_bytes(),
+        }
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        match &self.writer {
+            Writer::Events(_, dir) => is_remote(dir),
+            Writer::Files(files, _) => is_remote(files.dir()),
         }
     }
 

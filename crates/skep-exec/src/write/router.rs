@@ -67,6 +67,7 @@ impl Router {
             self.converter.insert(converter).convert_columns(columns)?,
             Vec::with_capacity(batch.num_rows()),
         );
+        let mut new_names = Vec::new();
         for (row, key) in encoded.iter().enumerate() {
             let known =
                 places.last().filter(|_| encoded.row(row - 1) == key).or_else(|| self.places.get(key.data()));
@@ -79,11 +80,14 @@ impl Router {
                         .map(|(column, field)| Value::at(column, &field.ty, row))
                         .collect();
                     let name = partition::name_of_row(&self.sink.runner.remarks, &self.keys, values);
-                    self.parts.push((self.sink.part(&name)?, Vec::new()));
-                    *self.places.entry(key.data().into()).or_insert(self.parts.len() - 1)
+                    new_names.push(name);
+                    *self.places.entry(key.data().into()).or_insert(self.parts.len() + new_names.len() - 1)
                 }
             };
             places.push(place);
+        }
+        if !new_names.is_empty() {
+            self.parts.extend(self.sink.parts_named(&new_names)?.into_iter().map(|part| (part, Vec::new())));
         }
         Ok(places)
     }

@@ -123,12 +123,10 @@ impl SentWrite {
         let destination = ids.map_or(Destination::Plain(dir.clone()), |(write_id, statement)| {
             Destination::Transactional(Output { write_id, statement }, WriteKind::Delta)
         });
-        let locate = Box::new(move |name: &str| {
-            Ok((
-                dir.join(made.fetch_add(1, Relaxed).to_string()),
-                formats.get(name).unwrap_or(&usual).clone(),
-            ))
-        });
+        let place = move |name: &String| {
+            (dir.join(made.fetch_add(1, Relaxed).to_string()), formats.get(name).unwrap_or(&usual).clone())
+        };
+        let locate = Box::new(move |names: &[String]| Ok(names.iter().map(&place).collect()));
         let rules = Arc::new(Rules::bind(&mut NoTables, &runner.env, &table)?);
         let (parts, counts) = Default::default();
         Ok(Sink {

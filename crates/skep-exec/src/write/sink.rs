@@ -1,9 +1,10 @@
 //! Gives each partition of a write its writer, keeps their memory in bounds, and publishes them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{and, filter, filter_record_batch, is_not_null, not, or};
@@ -16,6 +17,7 @@ use skep_txn::Output;
 use super::part::{Part, Share, Writer};
 use super::{FileSet, Rules, bucketing};
 use crate::runner::Runner;
+use crate::scan::REQUESTS_AT_ONCE;
 use crate::{Error, Result};
 
 /// The memory that a write's files may buffer together, unless `skep.memory.limit` allows less.
@@ -29,8 +31,8 @@ pub enum Destination {
     Plain(PathBuf),
 }
 
-/// Gives the directory and the format of the partition of a name, which need not exist.
-pub type Locate = Box<dyn Fn(&str) -> Result<(PathBuf, StorageFormat)> + Send + Sync>;
+/// Gives the directory and the format of each partition of some names. They need not exist.
+pub type Locate = Box<dyn Fn(&[String]) -> Result<Vec<(PathBuf, StorageFormat)>> + Send + Sync>;
 
 /// What a write has done so far.
 #[derive(Default)]
@@ -68,24 +70,37 @@ pub struct Sink {
 impl Sink {
     /// The partition `name`, which need not exist.
     pub fn part(&self, name: &str) -> Result<Arc<Part>> {
+        Ok(self.parts_named(&[name.to_owned()])?.remove(0))
+    }
+
+    /// The partitions `names`, which are looked for all at once.
+    pub fn parts_named(&self, names: &[String]) -> Result<Vec<Arc<Part>>> {
         let mut parts = self.parts.lock();
-        if let Some(part) = parts.get(name) {
-            return Ok(part.clone());
-        }
-        let (table, limit) = (&self.table, self.runner.settings.max_dynamic_partitions);
-        if limit > 0 && parts.len() >= limit {
+        let new: BTreeSet<_> = names.iter().filter(|name| !parts.contains_key(*name)).cloned().collect();
+        let limit = self.runner.settings.max_dynamic_partitions;
+        if limit > 0 && parts.len() + new.len() > limit {
             return Err(Error::refused(
                 "write",
-                &table.name,
+                &self.table.name,
                 format!("the statement writes more than hive.exec.max.dynamic.partitions={limit} partitions"),
             ));
         }
-        let (dir, format) = (self.locate)(name)?;
+        if !new.is_empty() {
+            let new = Vec::from_iter(new);
+            for (name, (dir, format)) in new.iter().zip((self.locate)(&new)?) {
+                let part = self.new_part(parts.len(), dir, format)?;
+                parts.insert(name.clone(), Arc::new(part));
+            }
+        }
+        Ok(names.iter().map(|name| parts[name].clone()).collect())
+    }
+
+    /// The part of this `number`, for the partition in `dir`.
+    fn new_part(&self, number: usize, dir: PathBuf, format: StorageFormat) -> Result<Part> {
+        let table = &self.table;
         let files = |dir: &Path| FileSet::new(&self.runner, dir, table, &format).map(Box::new);
         let writer = match self.destination {
-            Destination::Plain(ref staging) => {
-                Writer::Files(files(&staging.join(parts.len().to_string()))?, None)
-            }
+            Destination::Plain(ref staging) => Writer::Files(files(&staging.join(number.to_string()))?, None),
             Destination::Transactional(Output { write_id, statement }, kind)
                 if table.acid() == Acid::Full =>
             {
@@ -111,7 +126,7 @@ impl Sink {
                 Writer::Files(files(staging.path())?, Some(staging))
             }
         };
-        Ok(parts.entry(name.to_owned()).or_insert(Arc::new(Part::new(writer))).clone())
+        Ok(Part::new(writer))
     }
 
     /// Takes rows that all belong in `part`. They have the columns of a [`skep_binder::Write`].
@@ -191,7 +206,15 @@ impl Sink {
             self.runner.control.check()?;
             Ok::<_, Error>((name, complete(Arc::into_inner(part).expect("every router has stopped"))?))
         };
-        let written = map_in_parallel(self.parts.into_inner(), self.runner.threads() * 2, finish)?;
+        let parts = self.parts.into_inner();
+        // Each holds its buffers already, but completing a large one takes as much again.
+        let is_small_and_remote = |part: &Arc<Part>| part.is_remote() && part.buffered_bytes() <= 1 << 20;
+        let at_once = if parts.values().all(is_small_and_remote) {
+            REQUESTS_AT_ONCE
+        } else {
+            self.runner.threads() * 2
+        };
+        let written = map_in_parallel(parts, at_once, finish)?;
         Ok((written.into_iter().collect(), self.counts))
     }
 }

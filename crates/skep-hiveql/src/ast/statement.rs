@@ -90,9 +90,7 @@ pub enum Statement {
         columns: Option<Vec<Name>>,
     },
 
-    Begin {
-        read_only: bool,
-    },
+    Begin(TransactionMode),
     Commit,
     Rollback,
     Lock {
@@ -248,4 +246,12 @@ pub struct CompactionFilter {
     pub pool: Option<String>,
     pub kind: Option<String>,
     pub state: Option<String>,
+}
+
+/// What follows `BEGIN`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TransactionMode {
+    pub read_only: bool,
+    /// Otherwise it has snapshot isolation.
+    pub serializable: bool,
 }

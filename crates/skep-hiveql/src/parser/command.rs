@@ -1,7 +1,7 @@
 //! Picks a statement's rule by its first word, and parses the short commands.
 
 use super::{Parser, Result};
-use crate::ast::{ExplainKind, LockTarget, Statement};
+use crate::ast::{ExplainKind, LockTarget, Statement, TransactionMode};
 use crate::lexer::{Kind, is_word_char, trivia_length};
 use crate::{Position, SyntaxError};
 
@@ -132,16 +132,18 @@ impl Parser<'_> {
 
     fn begin(&mut self) -> Result<Statement> {
         self.any_keyword(&["transaction", "work"]);
-        let mut read_only = false;
+        let mut mode = TransactionMode::default();
         loop {
-            if let Some(mode) = self.choice(&[("read only", true), ("read write", false)]) {
-                read_only = mode;
+            if let Some(read_only) = self.choice(&[("read only", true), ("read write", false)]) {
+                mode.read_only = read_only;
             } else if self.keyword("isolation level") {
-                if !self.any_keyword(&["snapshot", "repeatable read"]) {
-                    return self.unsupported("isolation levels other than SNAPSHOT");
+                match self.choice(&[("snapshot", false), ("repeatable read", false), ("serializable", true)])
+                {
+                    Some(serializable) => mode.serializable = serializable,
+                    None => return self.unsupported("isolation levels other than SNAPSHOT and SERIALIZABLE"),
                 }
             } else if !self.symbol(",") {
-                return Ok(Statement::Begin { read_only });
+                return Ok(Statement::Begin(mode));
             }
         }
     }

@@ -44,7 +44,7 @@ impl Tx<'_> {
         let stamp = self.next_stamp(&row)?;
         let seq = stamp.seq;
         self.commit_write(&row, stamp, *table, write)?;
-        self.add_partitions(*table, new_partitions, seq)?;
+        self.add_partitions(*table, new_partitions)?;
         self.run("INSERT INTO committed_writes VALUES (?1, ?2, ?3)", &[table, &seq, write_id])?;
         // It reads nothing, so an older snapshot would only hold the cleaner back.
         self.run("UPDATE txns SET snapshot = ?2 WHERE id = ?1", &[&txn, &seq])?;

@@ -3,8 +3,6 @@
 //! The present rows are in `databases`, `tables` and `partitions`, each with the commit that it holds from. A row
 //! that a commit changes or drops moves to a `past_…` table, with the commit that it held until.
 
-use std::collections::BTreeSet;
-
 use skep_core::{CommitSeq, TableName};
 
 use super::driver::{Json, Tx};
@@ -96,31 +94,29 @@ impl Tx<'_> {
         filter: &PartitionFilter,
         at: CommitSeq,
     ) -> Result<Vec<Partition>> {
-        let table = self.table(table)?;
-        let mut found = Vec::new();
-        match filter {
-            _ if !table.is_partitioned() => {
-                found.extend((filter.matches("") && !table.is_view()).then(|| table.new_partition("")));
-            }
+        let found = match filter {
             PartitionFilter::Names(names) => {
-                for name in BTreeSet::from_iter(names) {
-                    found.extend(self.partition(table.id, name, at)?);
-                }
+                self.ask(select_partitions!("name = ANY((?3))"), &[&table, &at, names])?
             }
             PartitionFilter::Prefix(prefix) if !prefix.is_empty() => {
                 let prefix = prefix.trim_end_matches('/');
-                found.extend(self.partition(table.id, prefix, at)?);
                 // `0` is the character after `/`.
-                found.extend(self.bodies::<Partition>(
-                    select_partitions!("name > ?3 AND name < ?4"),
-                    &[&table.id, &at, &format!("{prefix}/"), &format!("{prefix}0")],
-                )?);
+                self.ask(
+                    select_partitions!("name >= ?3 AND name < ?5 AND (name = ?3 OR name > ?4)"),
+                    &[&table, &at, &prefix, &format!("{prefix}/"), &format!("{prefix}0")],
+                )?
             }
             PartitionFilter::All | PartitionFilter::Prefix(_) => {
-                found = self.bodies(select_partitions!("TRUE"), &[&table.id, &at])?;
+                self.ask(select_partitions!("TRUE"), &[&table, &at])?
             }
+        };
+        let table = self.table(table)?;
+        if !table.is_partitioned() {
+            return Ok(Vec::from_iter(
+                (filter.matches("") && !table.is_view()).then(|| table.new_partition("")),
+            ));
         }
-        Ok(found)
+        Ok(found.rows()?.into_iter().map(|Json(partition)| partition).collect())
     }
 
     /// Drops the past definitions that no open transaction's snapshot sees.

@@ -4,6 +4,7 @@
 
 use skep_core::{CommitSeq, TxnId};
 
+use super::SEQ;
 use super::ddl::Stamp;
 use super::driver::{Json, Tx};
 use super::transactions::TxnRow;
@@ -28,6 +29,9 @@ impl Tx<'_> {
 
     pub(super) fn commit(&mut self, txn: TxnId, commit: &Commit) -> Result<CommitSeq> {
         let row = self.live_txn(txn)?;
+        for (table, examined) in &commit.examined {
+            self.require_examined(&row, *table, *examined)?;
+        }
         let stamp = self.next_stamp(&row)?;
         let seq = stamp.seq;
         // The writes are checked against the definitions that the transaction found, so they come first.
@@ -39,13 +43,28 @@ impl Tx<'_> {
         }
         self.change_catalog(stamp, &commit.catalog)?;
         self.abandon_reservations(txn)?;
+        self.note_guest_commit(&row)?;
+        self.commit_write_ids(txn)?;
+        Ok(seq)
+    }
+
+    /// Ends `txn` as the commit that has just been numbered.
+    pub(super) fn commit_write_ids(&mut self, txn: TxnId) -> Result<()> {
         let sql =
             "INSERT INTO committed_writes SELECT table_id, ?2, write_id FROM open_writes WHERE txn_id = ?1";
-        self.run(sql, &[&txn, &seq])?;
-        self.note_guest_commit(&row)?;
-        self.release(txn)?;
-        self.run("DELETE FROM txns WHERE id = ?1", &[&txn])?;
-        Ok(seq)
+        self.run(sql, &[&txn, &SEQ])?;
+        self.forget_txn(txn)
+    }
+
+    fn require_examined(&mut self, txn: &TxnRow, table: TableId, examined: CommitSeq) -> Result<()> {
+        let name = self.unchanged_table(table, txn.snapshot.ok_or(Error::NoSnapshot(txn.id))?)?.name;
+        let sql = "SELECT part, MAX(seq) FROM changes WHERE table_id = ?1 AND seq > ?2 AND compaction = 0 GROUP BY part";
+        let (partitions, versions): (Vec<String>, Vec<CommitSeq>) =
+            self.all::<(String, CommitSeq)>(sql, &[&table, &examined])?.into_iter().unzip();
+        match versions.into_iter().max() {
+            Some(latest) => Err(Error::Unexamined { table, name, latest, partitions }),
+            None => Ok(()),
+        }
     }
 
     /// Records what `txn` wrote to one table, unless that conflicts.
@@ -63,16 +82,14 @@ impl Tx<'_> {
         if let Some(winner) = self.first_conflict(table, snapshot, write, guest)? {
             return Err(Error::WriteConflict { table: name, txn: txn.id, winner });
         }
-        let summary = HistoryRow {
-            version: stamp.seq,
-            time: stamp.time,
-            user: txn.about.user.clone(),
-            operation: write.operation.clone(),
-            rows_inserted: write.rows_inserted,
-            rows_deleted: write.rows_deleted,
-            source_offset: write.source_offset.clone(),
-        };
-        self.record_write(stamp, table, write, &summary)
+        self.record_write(&txn.about.user, table, write)?;
+        // A rebalancing asks as a job.
+        if !write.operation.is_only(Action::Rebalance) {
+            for (partition, _) in write.partitions.iter().filter(|(_, change)| change.replaced) {
+                self.request_cleaning(stamp, table, partition, None)?;
+            }
+        }
+        Ok(())
     }
 
     fn first_conflict(
@@ -82,67 +99,52 @@ impl Tx<'_> {
         write: &TableWrite,
         guest: Option<TxnId>,
     ) -> Result<Option<CommitSeq>> {
-        if write.merge_inserted {
-            let sql =
-                "SELECT seq FROM commits WHERE table_id = ?1 AND seq > ?2 AND merge_inserted = 1 LIMIT 1";
-            if let Some(winner) = self.first(sql, &[&table, &snapshot])? {
-                return Ok(Some(winner));
+        let overlapping: Vec<(CommitSeq, String, bool, Vec<u8>)> = self.all(
+            "SELECT seq, part, replaced, deleted FROM changes
+             WHERE table_id = ?1 AND seq > ?2 AND compaction = 0 AND (?3 = 1 OR replaced = 1) ORDER BY seq",
+            &[&table, &snapshot, &write.partitions.values().any(|ours| !ours.only_inserts())],
+        )?;
+        for (seq, partition, replaced, deleted) in overlapping {
+            let Some(ours) = write.partitions.get(&partition) else { continue };
+            // A guest's snapshot is older than its locks, so an insert that waited for an overwrite
+            // overlaps it. It comes after it all the same, unless the base hides its delta.
+            if let Some(txn) = guest.filter(|_| replaced && ours.only_inserts())
+                && self.writes_above(txn, table, seq)?
+            {
+                continue;
             }
-        }
-        for (partition, ours) in &write.partitions {
-            let overlapping: Vec<(CommitSeq, bool, Vec<u8>)> = self.all(
-                "SELECT seq, replaced, deleted FROM changes
-                 WHERE table_id = ?1 AND part = ?2 AND cleaned IN (0, 1) AND seq > ?3 AND compaction = 0 ORDER BY seq",
-                &[&table, partition, &snapshot],
-            )?;
-            for (seq, replaced, deleted) in overlapping {
-                // A guest's snapshot is older than its locks, so an insert that waited for an overwrite
-                // overlaps it. It comes after it all the same, unless the base hides its delta.
-                if let Some(txn) = guest.filter(|_| replaced && !ours.replaced && ours.deleted.is_empty())
-                    && self.writes_above(txn, table, seq)?
-                {
-                    continue;
-                }
-                if ours.conflicts_with(&PartitionWrite {
-                    replaced,
-                    deleted: deleted_rows(&deleted)?,
-                    dirs: Vec::new(),
-                }) {
-                    return Ok(Some(seq));
-                }
+            let theirs = PartitionWrite { replaced, deleted: deleted_rows(&deleted)?, dirs: Vec::new() };
+            if ours.conflicts_with(&theirs) {
+                return Ok(Some(seq));
             }
         }
         Ok(None)
     }
 
-    fn record_write(
-        &mut self,
-        stamp: Stamp,
-        table: TableId,
-        write: &TableWrite,
-        summary: &HistoryRow,
-    ) -> Result<()> {
-        let Stamp { seq, time, .. } = stamp;
-        self.run(
-            "INSERT INTO commits VALUES (?1, ?2, ?3, ?4, ?5)",
-            &[&table, &seq, &time, &write.merge_inserted, &Json(summary)],
-        )?;
+    /// Records `write` as part of the commit that has just been numbered.
+    pub(super) fn record_write(&mut self, user: &str, table: TableId, write: &TableWrite) -> Result<()> {
+        let summary = HistoryRow {
+            version: CommitSeq::default(),
+            time: Default::default(),
+            user: user.to_owned(),
+            operation: write.operation.clone(),
+            rows_inserted: write.rows_inserted,
+            rows_deleted: write.rows_deleted,
+            source_offset: write.source_offset.clone(),
+        };
+        self.run("INSERT INTO commits SELECT ?1, seq, seq_time, ?2 FROM counter", &[&table, &Json(summary)])?;
         for (partition, change) in &write.partitions {
             self.run(
                 "INSERT INTO changes VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, 0)",
                 &[
                     &table,
-                    &seq,
+                    &SEQ,
                     partition,
                     &change.replaced,
                     &Json(&change.dirs),
                     &encode_rows(&change.deleted),
                 ],
             )?;
-            // A rebalancing asks as a job.
-            if change.replaced && !write.operation.is_only(Action::Rebalance) {
-                self.request_cleaning(stamp, table, partition, None)?;
-            }
         }
         if let Some(SourceOffset { source, offset }) = &write.source_offset {
             self.run(

@@ -66,7 +66,7 @@ impl Tx<'_> {
             }
             AddPartitions(id, partitions) => {
                 self.undropped_table(*id)?;
-                self.add_partitions(*id, partitions, stamp.seq)?;
+                self.add_partitions(*id, partitions)?;
             }
             AlterPartition(id, name, partition) => self.alter_partition(*id, name, partition)?,
             DropPartitions { table, names, spared_below } => {

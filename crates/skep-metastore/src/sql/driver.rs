@@ -1,8 +1,14 @@
 //! The little that the SQL code needs from a database: transactions, and statements with typed values.
 //!
-//! Statements are written once, with `?1` placeholders, in what SQLite and PostgreSQL have in common.
+//! Statements are written once, with `?1` to `?9` as placeholders, in what SQLite and PostgreSQL have in common. The one
+//! exception is `= ANY((?1))`, for a list.
+//!
+//! A statement need not run until its answer is needed. So [`Tx::run`], [`Tx::ask`] and [`Tx::assume`] cost no round
+//! trip, and a failure of theirs may come from a later call.
 
 use std::fmt::Debug;
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,14 +24,16 @@ pub(super) enum Access {
     Read,
     /// Hold the counter row and change what matters only while the machine stays up, such as a lock.
     Write,
+    /// Hold the counter row and take an id. That must be durable before it is used, but others may see it sooner.
+    Reserve,
     /// Hold the counter row and change what must survive a power failure.
     Durable,
 }
 
-pub(super) type Body<'a> = dyn FnMut(&mut dyn Connection, Millis) -> Result<()> + 'a;
+pub(super) type Body<'a> = dyn FnMut(&mut dyn Connection) -> Result<()> + 'a;
 
 pub(super) trait Backend: Debug + Send + Sync {
-    /// Runs `body` in a transaction, with the time. It may run several times, but takes effect at most once.
+    /// Runs `body` in a transaction. It may run several times, but takes effect at most once.
     fn transact(&self, access: Access, body: &mut Body<'_>) -> Result<()>;
 
     /// Writes a consistent copy of the database into the new directory `dir`.
@@ -40,7 +48,56 @@ pub(super) trait Backend: Debug + Send + Sync {
 }
 
 pub(super) trait Connection {
-    fn query(&mut self, sql: &'static str, params: &[Value]) -> Result<Vec<Vec<Value>>>;
+    /// Runs a statement, now or with a later one.
+    fn send(&mut self, request: Request) -> Result<()>;
+    /// Runs all that has been sent.
+    fn wait(&mut self) -> Result<()>;
+    /// The time by the metastore's clock.
+    fn now(&self) -> Millis;
+}
+
+pub(super) struct Request {
+    pub sql: &'static str,
+    pub params: Vec<Value>,
+    pub wanted: Wanted,
+}
+
+/// What is wanted of a statement.
+pub(super) enum Wanted {
+    Nothing,
+    Rows(Answer),
+    /// That it finds a row. Otherwise the transaction fails with [`Error::Overtaken`].
+    SomeRow,
+    /// Its one integer, as it is at the end of the transaction, even if the reply to the commit is lost.
+    Outcome(Answer),
+}
+
+/// Takes a statement's rows.
+#[derive(Clone, Default)]
+pub(super) struct Answer(Arc<OnceLock<Vec<Vec<Value>>>>);
+
+impl Answer {
+    pub fn set(&self, rows: Vec<Vec<Value>>) {
+        self.0.get_or_init(|| rows);
+    }
+
+    pub fn rows<T: Decode>(&self) -> Result<Vec<T>> {
+        let rows = self.0.get().ok_or(Error::AnswerLost)?;
+        rows.iter().map(|row| T::decode(&mut row.clone().into_iter())).collect()
+    }
+}
+
+/// The rows of a query, once the transaction has [waited](Tx::wait) or committed.
+pub(super) struct Asked<T>(Answer, PhantomData<T>);
+
+impl<T: Decode> Asked<T> {
+    pub fn rows(&self) -> Result<Vec<T>> {
+        self.0.rows()
+    }
+
+    pub fn one(&self) -> Result<T> {
+        self.rows()?.pop().ok_or(Error::DamagedValue { expected: "present" })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -49,8 +106,18 @@ pub(super) enum Value {
     Null,
     Int(i64),
     Text(String),
+    Texts(Vec<String>),
     Blob(Vec<u8>),
+    Computed(&'static str),
+    Now,
 }
+
+/// A parameter that the database works out when the statement runs, by this query of one integer.
+#[derive(Clone, Copy)]
+pub(super) struct Computed(pub &'static str);
+
+/// A parameter that is the time when the statement runs.
+pub(super) struct Now;
 
 /// A struct stored as JSON text.
 pub(super) struct Json<T>(pub T);
@@ -97,6 +164,24 @@ scalars! {
     WriteId: Int, |id| id.0, WriteId;
 }
 
+impl Param for Computed {
+    fn value(&self) -> Result<Value> {
+        Ok(Value::Computed(self.0))
+    }
+}
+
+impl Param for Now {
+    fn value(&self) -> Result<Value> {
+        Ok(Value::Now)
+    }
+}
+
+impl Param for Vec<String> {
+    fn value(&self) -> Result<Value> {
+        Ok(Value::Texts(self.clone()))
+    }
+}
+
 impl Param for &str {
     fn value(&self) -> Result<Value> {
         Ok(Value::Text((*self).to_owned()))
@@ -135,9 +220,42 @@ pub(super) struct Tx<'a> {
 }
 
 impl Tx<'_> {
+    fn send(&mut self, sql: &'static str, params: &[&dyn Param], wanted: Wanted) -> Result<()> {
+        let params = params.iter().map(|param| param.value()).collect::<Result<_>>()?;
+        self.connection.send(Request { sql, params, wanted })
+    }
+
+    /// Runs a query without waiting for its rows.
+    pub fn ask<T>(&mut self, sql: &'static str, params: &[&dyn Param]) -> Result<Asked<T>> {
+        let answer = Answer::default();
+        self.send(sql, params, Wanted::Rows(answer.clone()))?;
+        Ok(Asked(answer, PhantomData))
+    }
+
+    /// As [`ask`](Self::ask), for the one value of a change that must not be lost with the reply to its commit.
+    /// Nothing after it may alter that value.
+    pub fn outcome<T>(&mut self, Computed(sql): Computed) -> Result<Asked<T>> {
+        let answer = Answer::default();
+        self.send(sql, &[], Wanted::Outcome(answer.clone()))?;
+        Ok(Asked(answer, PhantomData))
+    }
+
+    /// Makes the transaction fail with [`Error::Overtaken`] unless the query finds a row.
+    pub fn assume(&mut self, sql: &'static str, params: &[&dyn Param]) -> Result<()> {
+        self.send(sql, params, Wanted::SomeRow)
+    }
+
+    /// Waits for the answers to all that has been asked.
+    pub fn wait(&mut self) -> Result<()> {
+        self.connection.wait()?;
+        self.now = self.connection.now();
+        Ok(())
+    }
+
     pub fn all<T: Decode>(&mut self, sql: &'static str, params: &[&dyn Param]) -> Result<Vec<T>> {
-        let params = params.iter().map(|param| param.value()).collect::<Result<Vec<_>>>()?;
-        self.connection.query(sql, &params)?.into_iter().map(|row| T::decode(&mut row.into_iter())).collect()
+        let asked = self.ask(sql, params)?;
+        self.wait()?;
+        asked.rows()
     }
 
     pub fn first<T: Decode>(&mut self, sql: &'static str, params: &[&dyn Param]) -> Result<Option<T>> {
@@ -163,6 +281,6 @@ impl Tx<'_> {
     }
 
     pub fn run(&mut self, sql: &'static str, params: &[&dyn Param]) -> Result<()> {
-        self.exists(sql, params).map(drop)
+        self.send(sql, params, Wanted::Nothing)
     }
 }

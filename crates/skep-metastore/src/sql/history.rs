@@ -103,17 +103,23 @@ impl Tx<'_> {
         }
     }
 
+    /// The commits to a table after `from` and up to `to`, oldest first.
+    fn summaries(&mut self, table: TableId, from: CommitSeq, to: CommitSeq) -> Result<Vec<HistoryRow>> {
+        let sql =
+            "SELECT seq, at, body FROM commits WHERE table_id = ?1 AND seq > ?2 AND seq <= ?3 ORDER BY seq";
+        let rows = self.all(sql, &[&table, &from, &to])?;
+        Ok(rows.into_iter().map(|(version, time, Json(row))| HistoryRow { version, time, ..row }).collect())
+    }
+
     fn commits_between(
         &mut self,
         table: TableId,
         from: CommitSeq,
         to: CommitSeq,
     ) -> Result<Vec<CommitRecord>> {
-        let sql = "SELECT body FROM commits WHERE table_id = ?1 AND seq > ?2 AND seq <= ?3";
         let record =
             |summary: HistoryRow| (summary.version, CommitRecord { summary, partitions: BTreeMap::new() });
-        let mut records: BTreeMap<_, _> =
-            self.bodies(sql, &[&table, &from, &to])?.into_iter().map(record).collect();
+        let mut records: BTreeMap<_, _> = self.summaries(table, from, to)?.into_iter().map(record).collect();
         for (seq, partition, replaced, Json(dirs), deleted) in self.all::<(CommitSeq, _, _, _, Vec<u8>)>(
             "SELECT seq, part, replaced, dirs, deleted FROM changes
              WHERE table_id = ?1 AND seq > ?2 AND seq <= ?3 AND compaction = 0",
@@ -138,7 +144,7 @@ impl Extension for SqlMetastore {
     }
 
     fn history(&self, table: TableId) -> Result<Vec<HistoryRow>> {
-        self.read(|tx| tx.bodies("SELECT body FROM commits WHERE table_id = ?1 ORDER BY seq", &[&table]))
+        self.read(|tx| tx.summaries(table, CommitSeq(-1), super::LATEST))
     }
 
     fn view_as_of(&self, txn: TxnId, table: TableId, as_of: AsOf) -> Result<(CommitSeq, TableView)> {
@@ -168,16 +174,21 @@ impl Extension for SqlMetastore {
         })
     }
 
-    fn recorded_dirs(&self, table: TableId, partition: &str) -> Result<Vec<DirRecord>> {
-        self.read(|tx| {
+    fn recorded_dirs_of(&self, table: TableId, partitions: &[String]) -> Result<RecordedDirs> {
+        let (present, changes) = self.read(|tx| {
             // A reader asks after it has listed the files, so it never takes half a removed table for a whole one.
-            if !tx.exists("SELECT 1 FROM tables WHERE id = ?1 AND dropped < 2", &[&table])? {
-                return Err(Error::TableDropped(table));
-            }
-            let sql =
-                "SELECT dirs FROM changes WHERE table_id = ?1 AND part = ?2 AND cleaned = 0 ORDER BY seq";
-            Ok(tx.bodies::<Vec<DirRecord>>(sql, &[&table, &partition])?.concat())
-        })
+            let present = tx.ask::<i64>("SELECT 1 FROM tables WHERE id = ?1 AND dropped < 2", &[&table])?;
+            let sql = "SELECT part, dirs FROM changes WHERE table_id = ?1 AND part = ANY((?2)) AND cleaned = 0 ORDER BY seq";
+            Ok((present, tx.ask::<(String, Json<Vec<DirRecord>>)>(sql, &[&table, &partitions.to_vec()])?))
+        })?;
+        if present.rows()?.is_empty() {
+            return Err(Error::TableDropped(table));
+        }
+        let mut recorded = RecordedDirs::new();
+        for (partition, Json(dirs)) in changes.rows()? {
+            recorded.entry(partition).or_default().extend(dirs);
+        }
+        Ok(recorded)
     }
 
     fn source_offset(&self, table: TableId, source: &str) -> Result<Option<String>> {
@@ -185,7 +196,7 @@ impl Extension for SqlMetastore {
     }
 
     fn allocate_batch(&self, txn: TxnId, table: TableId, count: u32) -> Result<WriteId> {
-        self.write_durably(|tx| tx.allocate_write_ids(txn, table, count)).map_err(Error::without_doubt)
+        self.reserve(|tx| tx.allocate_write_ids(txn, table, count))
     }
 
     fn commit_in_batch(&self, txn: TxnId, commit: &BatchCommit) -> Result<CommitSeq> {

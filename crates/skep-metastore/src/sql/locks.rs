@@ -27,13 +27,14 @@ impl Tx<'_> {
         if let (Some(snapshot), TxnKind::Statement) = (row.snapshot, row.about.kind) {
             self.require_uncleaned(request, snapshot)?;
         }
-        let is_guests = matches!(row.about.kind, TxnKind::Guest | TxnKind::GuestLock);
+        let is_guests = row.about.kind.is_guest();
         let request = &LockRequest { is_guests, ..request.clone() };
         let id = self.one("UPDATE counter SET next_lock = next_lock + 1 RETURNING next_lock - 1", &[])?;
         self.run(
             "INSERT INTO locks VALUES (?1, ?2, 0, ?3, ?4)",
             &[&id, &txn, &{ self.now }, &Json(request)],
         )?;
+        self.note_claims(txn, id, request)?;
         let status = self.try_grant(txn, id)?;
         // Only a new request can close a circle, so the one that does is the victim.
         if let LockStatus::Waiting(..) = status {

@@ -19,8 +19,25 @@ pub(super) fn for_sqlite(found: i64) -> Result<String> {
     Ok(STEPS.get(found..).ok_or(Error::NewerSchema { found, known: CURRENT })?.concat())
 }
 
+/// What only PostgreSQL needs, each with the version that brought it.
+const FOR_POSTGRES: [(i64, &str); 2] = [
+    (
+        1,
+        "CREATE TABLE schema_version (version BIGINT NOT NULL); INSERT INTO schema_version VALUES (0);
+         CREATE TABLE receipts (client BIGINT PRIMARY KEY, serial BIGINT NOT NULL, at TIMESTAMPTZ NOT NULL);",
+    ),
+    (
+        5,
+        "ALTER TABLE receipts ADD COLUMN outcome BIGINT NOT NULL DEFAULT 0;
+         CREATE FUNCTION overtaken() RETURNS BIGINT LANGUAGE plpgsql AS
+             'BEGIN RAISE assert_failure USING MESSAGE = ''another transaction came first; Skep will look again''; END';",
+    ),
+];
+
 /// The same for PostgreSQL, where text must sort by bytes for prefix ranges to work.
 pub(super) fn for_postgres(found: i64) -> Result<String> {
     let script = for_sqlite(found)?.replace(" WITHOUT ROWID", "").replace(" BLOB", " BYTEA");
-    Ok(script.replace(" TEXT", " TEXT COLLATE \"C\""))
+    let own: String =
+        FOR_POSTGRES.iter().filter(|(version, _)| *version > found).map(|(_, sql)| *sql).collect();
+    Ok(own + &script.replace(" TEXT", " TEXT COLLATE \"C\""))
 }

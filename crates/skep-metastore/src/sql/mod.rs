@@ -1,13 +1,16 @@
 //! The metastore in SQL, written once for SQLite and PostgreSQL.
 
 mod aborts;
+mod at_once;
 mod batches;
+mod busy;
 mod catalog;
 mod cleaning;
 mod commits;
 mod ddl;
 mod driver;
 mod dropped;
+mod flight;
 mod guests;
 mod history;
 mod home;
@@ -26,26 +29,32 @@ mod sqlite;
 mod tls;
 mod transactions;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use ddl::Stamp;
-use driver::{Access, Backend, Tx};
+use driver::{Access, Backend, Computed, Now, Tx};
 pub use home::Home;
 use owners::Owners;
-use skep_core::{Clock, CommitSeq, Millis};
+use parking_lot::Mutex;
+use skep_core::{Clock, CommitSeq, Millis, TxnId};
 use transactions::TxnRow;
 
-use crate::{Error, Extension, Metastore, Result};
+use crate::{Error, Extension, Metastore, NewTxn, Result};
 
 /// A snapshot that sees every commit.
 const LATEST: CommitSeq = CommitSeq(i64::MAX);
+/// The number of the last commit, which within a commit is its own.
+const SEQ: Computed = Computed("SELECT seq FROM counter");
 
 /// Skep's own metastore. Any number of processes may open the same one, even while it is being created.
 #[derive(Debug)]
 pub struct SqlMetastore {
     backend: Box<dyn Backend>,
     owners: Option<Owners>,
+    /// The transactions that this process has opened for itself, and not ended.
+    opened: Mutex<BTreeMap<TxnId, NewTxn>>,
 }
 
 impl SqlMetastore {
@@ -61,7 +70,7 @@ impl SqlMetastore {
     pub fn open_embedded(warehouse: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
         let dir = warehouse.join(Self::DIRECTORY);
         let backend = Box::new(sqlite::Sqlite::open(&dir, clock)?);
-        Ok(Self { backend, owners: Some(Owners::new(dir.join("owners"))) })
+        Ok(Self { backend, owners: Some(Owners::new(dir.join("owners"))), opened: Mutex::default() })
     }
 
     /// Opens the metastore in the schema `skep` of the PostgreSQL database at `url`, creating the schema
@@ -71,12 +80,17 @@ impl SqlMetastore {
     /// server's certificate and name are checked under `verify-ca` and `verify-full`, and whenever `sslrootcert`
     /// is given.
     pub fn open_postgres(url: &str, clock: Option<Arc<dyn Clock>>) -> Result<Self> {
-        Ok(Self { backend: Box::new(postgres::Postgres::open(url, clock)?), owners: None })
+        Ok(Self {
+            backend: Box::new(postgres::Postgres::open(url, clock)?),
+            owners: None,
+            opened: Mutex::default(),
+        })
     }
 
     fn transact<T>(&self, access: Access, mut body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
         let mut result = None;
-        self.backend.transact(access, &mut |connection, now| {
+        self.backend.transact(access, &mut |connection| {
+            let now = connection.now();
             result = Some(body(&mut Tx { connection, owners: self.owners.as_ref(), now })?);
             Ok(())
         })?;
@@ -89,6 +103,10 @@ impl SqlMetastore {
 
     fn write<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
         self.transact(Access::Write, body).map_err(Error::without_doubt)
+    }
+
+    fn reserve<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        self.transact(Access::Reserve, body).map_err(Error::without_doubt)
     }
 
     fn write_durably<T>(&self, body: impl FnMut(&mut Tx<'_>) -> Result<T>) -> Result<T> {
@@ -112,12 +130,16 @@ impl Tx<'_> {
     }
 
     /// Takes the next place in the commit order, with a time that never runs backwards along it.
+    fn advance_seq(&mut self) -> Result<()> {
+        let sql =
+            "UPDATE counter SET seq = seq + 1, seq_time = CASE WHEN seq_time > ?1 THEN seq_time ELSE ?1 END";
+        self.run(sql, &[&Now])
+    }
+
+    /// As [`advance_seq`](Self::advance_seq), and gives that place.
     fn next_stamp(&mut self, txn: &TxnRow) -> Result<Stamp> {
-        let (seq, time) = self.one(
-            "UPDATE counter SET seq = seq + 1, seq_time = CASE WHEN seq_time > ?1 THEN seq_time ELSE ?1 END
-             RETURNING seq, seq_time",
-            &[&{ self.now }],
-        )?;
+        self.advance_seq()?;
+        let (seq, time) = self.one("SELECT seq, seq_time FROM counter", &[])?;
         Ok(Stamp { txn: txn.id, snapshot: txn.snapshot.unwrap_or(seq), seq, time })
     }
 

@@ -7,22 +7,18 @@ use std::collections::BTreeMap;
 
 use skep_core::{CommitSeq, WriteId};
 
-use super::LATEST;
 use super::ddl::Stamp;
 use super::driver::{Json, Tx};
+use super::{LATEST, SEQ};
 use crate::*;
 
 impl Tx<'_> {
-    pub(super) fn add_partitions(
-        &mut self,
-        table: TableId,
-        partitions: &[Partition],
-        seq: CommitSeq,
-    ) -> Result<()> {
+    /// Adds those that do not exist, as part of the commit that has just been numbered.
+    pub(super) fn add_partitions(&mut self, table: TableId, partitions: &[Partition]) -> Result<()> {
         for partition in partitions.iter().filter(|partition| !partition.name.is_empty()) {
             let body = Json(Partition { modified: self.now, ..partition.clone() });
             let sql = "INSERT INTO partitions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
-            self.run(sql, &[&table, &partition.name, &seq, &body])?;
+            self.run(sql, &[&table, &partition.name, &SEQ, &body])?;
         }
         Ok(())
     }
@@ -100,15 +96,13 @@ impl Tx<'_> {
                 )
             };
         }
-        let mut past: Vec<Partition> = Vec::new();
-        if let PartitionFilter::Names(names) = filter {
-            for name in names {
-                past.extend(self.bodies::<Partition>(select!("name = ?2"), &[&table, name])?);
-            }
-        } else {
-            past = self.bodies(select!("TRUE"), &[&table])?;
-            past.retain(|partition| filter.matches(&partition.name));
-        }
+        let mut past: Vec<Partition> = match filter {
+            PartitionFilter::Names(names) => self.bodies(select!("name = ANY((?2))"), &[&table, names])?,
+            _ => self.bodies(select!("TRUE"), &[&table])?,
+        };
+        past.retain(|partition| {
+            matches!(filter, PartitionFilter::Names(_)) || filter.matches(&partition.name)
+        });
         let latest: BTreeMap<_, _> =
             past.into_iter().map(|partition| (partition.name.clone(), partition)).collect();
         Ok(latest.into_values().collect())

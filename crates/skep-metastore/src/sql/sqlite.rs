@@ -3,6 +3,7 @@
 //! The log is synced only by a durable transaction, which makes all before it durable too. What a power
 //! failure can lose is then locks and heartbeats of processes that it also killed.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
@@ -12,11 +13,11 @@ use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{ErrorCode, ToSql};
-use skep_core::Clock;
 use skep_core::storage::{LocalStorage, Storage};
+use skep_core::{Clock, Millis};
 
-use super::driver::{Access, Backend, Body, Connection, Value};
-use super::migrations;
+use super::driver::{Access, Backend, Body, Connection, Request, Value, Wanted};
+use super::{busy, migrations};
 use crate::{Error, Result};
 
 pub(super) const FILE: &str = "metastore.db";
@@ -24,6 +25,9 @@ pub(super) const FILE: &str = "metastore.db";
 #[derive(Debug)]
 pub(super) struct Sqlite {
     link: Mutex<Link>,
+    /// For reads while `link` is taken, so that they wait for no commit. It is opened when that first happens.
+    spare: Mutex<Option<Link>>,
+    path: PathBuf,
     clock: Arc<dyn Clock>,
     _turn: Option<std::fs::File>,
 }
@@ -35,13 +39,6 @@ struct Link {
     syncs: bool,
 }
 
-/// Waits for another process's transaction, for about five minutes in all. SQLite's own handler backs off
-/// to 100 ms, which is hundreds of our transactions.
-fn wait_while_busy(attempt: i32) -> bool {
-    thread::sleep(Duration::from_micros(50 << attempt.clamp(0, 5)));
-    attempt < 200_000
-}
-
 impl Sqlite {
     pub fn open(dir: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
         let path = dir.join(FILE);
@@ -49,33 +46,7 @@ impl Sqlite {
             LocalStorage.create_dir_durably(dir)?;
         }
         let turn = super::machines::take_turn(dir)?;
-        let connect = || {
-            let mut connection = rusqlite::Connection::open(&path)?;
-            connection.busy_handler(Some(wait_while_busy))?;
-            connection.set_prepared_statement_cache_capacity(256);
-            // A checkpoint at exit would cost every command two syncs. A short log keeps opening cheap.
-            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-            connection.execute_batch(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;
-                 PRAGMA wal_autocheckpoint = 256",
-            )?;
-            Ok::<_, rusqlite::Error>(connection)
-        };
-        let mut attempt = 0;
-        let connection = loop {
-            match connect() {
-                // Processes that race to switch a new file to WAL are refused without the busy handler.
-                Err(error)
-                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                        && attempt < 5000
-                        && wait_while_busy(attempt) =>
-                {
-                    attempt += 1;
-                }
-                result => break result.map_err(|source| Error::Sqlite { path: path.clone(), source })?,
-            }
-        };
-        let mut link = Link { connection, path, syncs: false };
+        let mut link = Link::connect(path.clone())?;
         if link.version()? != migrations::CURRENT as i64 {
             link.transact(Access::Durable, |link| {
                 let script = migrations::for_sqlite(link.version()?)?;
@@ -83,13 +54,28 @@ impl Sqlite {
             })?;
             LocalStorage.sync_dir(dir)?;
         }
-        Ok(Self { link: Mutex::new(link), clock, _turn: turn })
+        Ok(Self { link: Mutex::new(link), spare: Mutex::default(), path, clock, _turn: turn })
     }
 }
 
 impl Backend for Sqlite {
     fn transact(&self, access: Access, body: &mut Body<'_>) -> Result<()> {
-        self.link.lock().transact(access, |link| body(link, self.clock.now()))
+        let mut run =
+            |link: &mut Link| link.transact(access, |link| body(&mut Open { link, now: self.clock.now() }));
+        match self.link.try_lock() {
+            Some(mut link) => run(&mut link)?,
+            None if access == Access::Read => match &mut *self.spare.lock() {
+                Some(spare) => run(spare)?,
+                none => run(none.insert(Link::connect(self.path.clone())?))?,
+            },
+            None => run(&mut self.link.lock())?,
+        }
+        if access == Access::Reserve {
+            // SQLite would keep every other writer out while it synced. It has no lock on this file that closing it
+            // could drop, and a checkpoint that comes between syncs what it moves.
+            LocalStorage.sync_file(&self.path.with_extension("db-wal"))?;
+        }
+        Ok(())
     }
 
     fn copy_to(&self, dir: &Path) -> Result<()> {
@@ -113,6 +99,37 @@ impl Backend for Sqlite {
 }
 
 impl Link {
+    fn connect(path: PathBuf) -> Result<Self> {
+        busy::expect_waits_for(&path);
+        let connect = || {
+            let mut connection = rusqlite::Connection::open(&path)?;
+            connection.busy_handler(Some(busy::wait))?;
+            connection.set_prepared_statement_cache_capacity(256);
+            // A checkpoint at exit would cost every command two syncs. A short log keeps opening cheap.
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            connection.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;
+                 PRAGMA wal_autocheckpoint = 256",
+            )?;
+            Ok::<_, rusqlite::Error>(connection)
+        };
+        let mut attempt = 0;
+        let connection = loop {
+            match connect() {
+                // Processes that race to switch a new file to WAL are refused without the busy handler.
+                Err(error)
+                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                        && attempt < 5000
+                        && busy::wait(attempt) =>
+                {
+                    attempt += 1;
+                }
+                result => break result.map_err(|source| Error::Sqlite { path: path.clone(), source })?,
+            }
+        };
+        Ok(Self { connection, path, syncs: false })
+    }
+
     fn error(&self, source: rusqlite::Error) -> Error {
         Error::Sqlite { path: self.path.clone(), source }
     }
@@ -129,6 +146,7 @@ impl Link {
     fn transact(&mut self, access: Access, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         // A body that panicked has left its transaction open.
         self.roll_back();
+        busy::expect_waits_for(&self.path);
         let syncs = access == Access::Durable;
         if access != Access::Read && syncs != self.syncs {
             self.script(if syncs { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
@@ -159,7 +177,7 @@ impl Link {
 impl ToSql for Value {
     fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
         match self {
-            Self::Null => Null.to_sql(slot),
+            Self::Null | Self::Now | Self::Computed(_) | Self::Texts(_) => Null.to_sql(slot),
             Self::Int(n) => n.to_sql(slot),
             Self::Text(text) => text.to_sql(slot),
             Self::Blob(bytes) => bytes.to_sql(slot),
@@ -167,8 +185,48 @@ impl ToSql for Value {
     }
 }
 
-impl Connection for Link {
-    fn query(&mut self, sql: &'static str, params: &[Value]) -> Result<Vec<Vec<Value>>> {
+/// An open transaction.
+struct Open<'a> {
+    link: &'a mut Link,
+    now: Millis,
+}
+
+impl Connection for Open<'_> {
+    fn send(&mut self, Request { sql, mut params, wanted }: Request) -> Result<()> {
+        let mut sql = Cow::Borrowed(sql);
+        for param in &mut params {
+            match param {
+                Value::Now => *param = Value::Int(self.now.0),
+                Value::Computed(query) => {
+                    *param = self.link.query(query, &[])?.concat().pop().unwrap_or(Value::Null)
+                }
+                Value::Texts(texts) => {
+                    *param = Value::Text(serde_json::to_string(texts)?);
+                    sql = sql.replace("= ANY((", "IN (SELECT value FROM json_each(").into();
+                }
+                _ => {}
+            }
+        }
+        let rows = self.link.query(&sql, &params)?;
+        match wanted {
+            Wanted::Rows(answer) | Wanted::Outcome(answer) => answer.set(rows),
+            Wanted::SomeRow if rows.is_empty() => return Err(Error::Overtaken),
+            Wanted::SomeRow | Wanted::Nothing => {}
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn now(&self) -> Millis {
+        self.now
+    }
+}
+
+impl Link {
+    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Vec<Value>>> {
         let value = |row: &rusqlite::Row<'_>, column| {
             Ok(match row.get_ref(column)? {
                 ValueRef::Null | ValueRef::Real(_) => Value::Null,

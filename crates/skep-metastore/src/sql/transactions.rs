@@ -6,8 +6,9 @@
 
 use skep_core::{CommitSeq, Millis, TxnId, ValidWriteIds, WriteId};
 
-use super::SqlMetastore;
-use super::driver::{Json, Tx};
+use super::at_once::NEW_TXN;
+use super::driver::{Asked, Json, Now, Param, Tx};
+use super::{SEQ, SqlMetastore};
 use crate::*;
 
 pub(super) struct TxnRow {
@@ -33,6 +34,29 @@ impl From<Columns> for TxnRow {
             owner,
             about,
         }
+    }
+}
+
+/// The rows of a view's query. Each begins with the number of the part of the query that gave it.
+pub(super) struct AskedView(Asked<(i64, i64, i64)>);
+
+impl AskedView {
+    /// The view, unless the table has been condemned.
+    pub fn get(&self) -> Result<Option<TableView>> {
+        let rows = self.0.rows()?;
+        let part = |wanted| rows.iter().filter(move |(part, ..)| *part == wanted);
+        let Some(mut high) = part(0).map(|(_, high, _)| WriteId(*high)).next() else { return Ok(None) };
+        let mut open: Vec<_> = part(1).map(|(_, id, _)| WriteId(*id)).collect();
+        open.sort_unstable();
+        while open.pop_if(|last| *last == high).is_some() {
+            high.0 -= 1;
+        }
+        let aborted = part(2).map(|(_, first, last)| WriteId(*first)..=WriteId(*last));
+        Ok(Some(TableView {
+            write_ids: ValidWriteIds::new(high, open, aborted),
+            compactions: skep_core::Committed::Only(part(3).map(|(_, txn, _)| TxnId(*txn)).collect()),
+            later_compactions: Default::default(),
+        }))
     }
 }
 
@@ -70,38 +94,46 @@ impl Tx<'_> {
         )
     }
 
+    /// Asks what the snapshot `seq` sees of a table.
+    pub(super) fn ask_view(&mut self, table: TableId, seq: &dyn Param) -> Result<AskedView> {
+        let sql = "SELECT 0, s.next_write_id - 1, 0 FROM table_states s JOIN tables t ON t.id = s.table_id
+                       WHERE s.table_id = ?1 AND t.dropped < 2
+                   UNION ALL SELECT 1, write_id, 0 FROM open_writes WHERE table_id = ?1
+                   UNION ALL SELECT 1, write_id, 0 FROM committed_writes WHERE table_id = ?1 AND seq > ?2
+                   UNION ALL SELECT 2, first_id, last_id FROM aborted_writes WHERE table_id = ?1
+                   UNION ALL SELECT 3, txn_id, 0 FROM visible_compactions WHERE table_id = ?1 AND seq <= ?2";
+        self.ask(sql, &[&table, seq]).map(AskedView)
+    }
+
     /// Fails if the table has been condemned.
     pub(super) fn view_at(&mut self, table: TableId, seq: CommitSeq) -> Result<TableView> {
-        let sql = "SELECT s.next_write_id - 1 FROM table_states s JOIN tables t ON t.id = s.table_id
-                   WHERE s.table_id = ?1 AND t.dropped < 2";
-        let high = self.first(sql, &[&table])?;
-        let mut high: WriteId = high.ok_or(Error::TableDropped(table))?;
-        let mut open: Vec<WriteId> = self.all(
-            "SELECT write_id FROM open_writes WHERE table_id = ?1
-             UNION ALL SELECT write_id FROM committed_writes WHERE table_id = ?1 AND seq > ?2",
-            &[&table, &seq],
-        )?;
-        open.sort_unstable();
-        while open.pop_if(|last| *last == high).is_some() {
-            high.0 -= 1;
-        }
-        let aborted: Vec<(WriteId, WriteId)> =
-            self.all("SELECT first_id, last_id FROM aborted_writes WHERE table_id = ?1", &[&table])?;
-        let compactions: Vec<TxnId> = self.all(
-            "SELECT txn_id FROM visible_compactions WHERE table_id = ?1 AND seq <= ?2",
-            &[&table, &seq],
-        )?;
-        Ok(TableView {
-            write_ids: ValidWriteIds::new(high, open, aborted.into_iter().map(|(first, last)| first..=last)),
-            compactions: skep_core::Committed::Only(compactions.into_iter().collect()),
-            later_compactions: Default::default(),
-        })
+        let view = self.ask_view(table, &seq)?;
+        self.wait()?;
+        view.get()?.ok_or(Error::TableDropped(table))
+    }
+
+    pub(super) fn open_txn(&mut self, new: &NewTxn) -> Result<Asked<TxnId>> {
+        // A guest's writers do not stop when this process does.
+        let owners = self.owners.filter(|_| !new.kind.is_guest());
+        let owner = owners.map(|owners| owners.own_name()).transpose()?.unwrap_or_default();
+        let snapshot: &dyn Param = if new.kind == TxnKind::Guest { &SEQ } else { &CommitSeq(-1) };
+        self.run("UPDATE counter SET next_txn = next_txn + 1", &[])?;
+        let sql = "INSERT INTO txns VALUES (?1, 0, ?2, ?3, ?3, ?4, ?5)";
+        self.run(sql, &[&NEW_TXN, snapshot, &Now, &owner, &Json(new)])?;
+        self.outcome(NEW_TXN)
+    }
+
+    /// Ends a transaction, and leaves no record of it.
+    pub(super) fn forget_txn(&mut self, txn: TxnId) -> Result<()> {
+        self.release(txn)?;
+        self.run("DELETE FROM txns WHERE id = ?1", &[&txn])
     }
 
     /// Drops what a transaction holds only while it is open.
     pub(super) fn release(&mut self, txn: TxnId) -> Result<()> {
         [
             "DELETE FROM locks WHERE txn_id = ?1",
+            "DELETE FROM lock_claims WHERE txn_id = ?1",
             "DELETE FROM pins WHERE txn_id = ?1",
             "DELETE FROM open_writes WHERE txn_id = ?1",
             "DELETE FROM guest_writes WHERE txn_id = ?1",
@@ -113,17 +145,15 @@ impl Tx<'_> {
 
 impl Transactions for SqlMetastore {
     fn open_txn(&self, new: &NewTxn) -> Result<TxnId> {
-        self.write(|tx| {
-            // A guest's writers do not stop when this process does.
-            let owners = tx.owners.filter(|_| !matches!(new.kind, TxnKind::Guest | TxnKind::GuestLock));
-            let owner = owners.map(|owners| owners.own_name()).transpose()?.unwrap_or_default();
-            let snapshot = if new.kind == TxnKind::Guest { tx.latest_seq()? } else { CommitSeq(-1) };
-            let (id, now) =
-                (tx.one("UPDATE counter SET next_txn = next_txn + 1 RETURNING next_txn - 1", &[])?, tx.now);
-            let sql = "INSERT INTO txns VALUES (?1, 0, ?2, ?3, ?3, ?4, ?5)";
-            tx.run(sql, &[&id, &snapshot, &now, &owner, &Json(new)])?;
-            Ok(id)
-        })
+        let id = self.write(|tx| tx.open_txn(new))?.one()?;
+        if !new.kind.is_guest() {
+            self.opened.lock().insert(id, new.clone());
+        }
+        Ok(id)
+    }
+
+    fn start(&self, start: &Start<'_>) -> Result<Option<Started>> {
+        self.start_at_once(start)
     }
 
     fn heartbeat(&self, txns: &[TxnId]) -> Result<Vec<TxnId>> {
@@ -145,7 +175,10 @@ impl Transactions for SqlMetastore {
     }
 
     fn lock(&self, txn: TxnId, request: &LockRequest) -> Result<LockStatus> {
-        self.write(|tx| tx.request_lock(txn, request))
+        match self.lock_at_once(txn, request)? {
+            Some(status) => Ok(status),
+            None => self.write(|tx| tx.request_lock(txn, request)),
+        }
     }
 
     fn check_lock(&self, txn: TxnId, id: LockId) -> Result<LockStatus> {
@@ -158,7 +191,10 @@ impl Transactions for SqlMetastore {
 
     fn unlock(&self, txn: TxnId, id: LockId) -> Result<()> {
         let sql = "DELETE FROM locks WHERE id = ?1 AND txn_id = ?2 RETURNING id";
-        self.write(|tx| tx.exists(sql, &[&id, &txn])?.then_some(()).ok_or(Error::NoSuchLock(id)))
+        self.write(|tx| {
+            tx.run("DELETE FROM lock_claims WHERE lock_id = ?1", &[&id])?;
+            tx.exists(sql, &[&id, &txn])?.then_some(()).ok_or(Error::NoSuchLock(id))
+        })
     }
 
     fn view(&self, txn: TxnId, table: TableId) -> Result<TableView> {
@@ -170,17 +206,24 @@ impl Transactions for SqlMetastore {
     }
 
     fn allocate_write_id(&self, txn: TxnId, table: TableId) -> Result<WriteId> {
-        self.write_durably(|tx| tx.allocate_write_ids(txn, table, 1)).map_err(Error::without_doubt)
+        self.reserve(|tx| tx.allocate_write_ids(txn, table, 1))
     }
 
     fn commit(&self, txn: TxnId, commit: &Commit) -> Result<Option<CommitSeq>> {
-        if commit.is_empty() && self.write(|tx| tx.end_if_read_only(txn))? {
-            return Ok(None);
-        }
-        self.write_durably(|tx| tx.commit(txn, commit)).map(Some)
+        let version =
+            if commit.is_empty() && (self.end_at_once(txn)? || self.write(|tx| tx.end_if_read_only(txn))?) {
+                None
+            } else if let Some(version) = self.commit_at_once(txn, commit)? {
+                Some(version)
+            } else {
+                Some(self.write_durably(|tx| tx.commit(txn, commit))?)
+            };
+        self.opened.lock().remove(&txn);
+        Ok(version)
     }
 
     fn abort(&self, txn: TxnId, how: Abort) -> Result<()> {
+        self.opened.lock().remove(&txn);
         self.write(|tx| tx.abort(txn, how))
     }
 

@@ -11,7 +11,6 @@ enum Write {
     /// A delete under Hive's rule, which claims the whole partition.
     HiveDelete(u64),
     Overwrite,
-    Upsert,
 }
 
 use Write::*;
@@ -25,7 +24,7 @@ fn commit(store: &SqlMetastore, txn: TxnId, table: &Table, write: Write) -> Resu
         change.claim_any_row();
     }
     let partitions = [("p=1".to_owned(), change)].into();
-    let write = TableWrite { partitions, merge_inserted: matches!(write, Upsert), ..TableWrite::default() };
+    let write = TableWrite { partitions, ..TableWrite::default() };
     store.commit(txn, &Commit { tables: [(table.id, write)].into(), ..Commit::default() }).map(drop)
 }
 
@@ -44,8 +43,7 @@ fn conflict(kind: TxnKind, order: [usize; 2], first: Write, second: Write) -> bo
 #[test]
 fn writes_conflict_in_either_order_or_in_neither() {
     for (one, other, expected) in [
-        (Insert, Upsert, false),
-        (Upsert, Upsert, true),
+        (Insert, Insert, false),
         (Delete(1), Delete(2), false),
         (Delete(1), Delete(1), true),
         (HiveDelete(1), Delete(2), true),

@@ -5,6 +5,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
 
 use skep_core::{Clock, SystemClock};
 use tokio_postgres::config::Host;
@@ -15,8 +16,9 @@ use crate::*;
 const LOSE_REQUEST: u8 = 1;
 const LOSE_REPLY: u8 = 2;
 
-/// Relays connections to the server, and cuts one at its next `COMMIT` when `fault` says so.
-fn relay(url: &str, fault: Arc<AtomicU8>) -> String {
+/// Relays connections to the server, and cuts one at its next `COMMIT` when `fault` says so. A client's bytes wait
+/// for `on_request`.
+fn relay(url: &str, fault: Arc<AtomicU8>, on_request: impl Fn() + Clone + Send + 'static) -> String {
     let config: tokio_postgres::Config = url.parse().unwrap();
     let Host::Tcp(host) = config.get_hosts()[0].clone() else { panic!("SKEP_TEST_POSTGRES must use TCP") };
     let (port, listener) = (config.get_ports()[0], TcpListener::bind("127.0.0.1:0").unwrap());
@@ -30,9 +32,11 @@ fn relay(url: &str, fault: Arc<AtomicU8>) -> String {
             let (mut replies, mut back) = (server.try_clone().unwrap(), client.try_clone().unwrap());
             back.set_nodelay(true).unwrap();
             std::thread::spawn(move || std::io::copy(&mut replies, &mut back));
+            let on_request = on_request.clone();
             std::thread::spawn(move || {
                 let mut buffer = [0; 1 << 16];
                 while let Ok(length @ 1..) = client.read(&mut buffer) {
+                    on_request();
                     let is_commit = buffer[..length].ends_with(b"COMMIT\0");
                     let fault = if is_commit { fault.swap(0, Ordering::SeqCst) } else { 0 };
                     if fault != 0 {
@@ -54,7 +58,7 @@ fn relay(url: &str, fault: Arc<AtomicU8>) -> String {
 fn commit_takes_effect_once_whether_its_request_or_its_reply_is_lost() {
     let _server = SERVER.read();
     let (postgres, fault) = (Postgres::create(), Arc::new(AtomicU8::new(0)));
-    let store = &SqlMetastore::open_postgres(&relay(&postgres.url, fault.clone()), None).unwrap();
+    let store = &SqlMetastore::open_postgres(&relay(&postgres.url, fault.clone(), || ()), None).unwrap();
     let table = create(store, "t");
     for (lost, count) in [LOSE_REQUEST, LOSE_REPLY].into_iter().zip(1..) {
         let txn = begin(store);
@@ -67,6 +71,59 @@ fn commit_takes_effect_once_whether_its_request_or_its_reply_is_lost() {
         let history = store.history(table.id).unwrap();
         assert_eq!((history.len() as i64, history.last().map(|row| row.version)), (count, version));
     }
+}
+
+/// Starts a statement that writes `table`, unless that cannot be done at once.
+fn start_insert(store: &SqlMetastore, table: &Table) -> Option<Started> {
+    let txn = NewTxn {
+        kind: TxnKind::Statement,
+        user: "ada".into(),
+        host: "here".into(),
+        timeout: Duration::from_secs(300),
+    };
+    let object = LockObject::table(&table.name);
+    let lock = Lock { object, mode: LockMode::SharedWrite, scope: LockScope::Subtree, purpose: None };
+    let locks = LockRequest { locks: vec![lock], ..LockRequest::default() };
+    store
+        .start(&Start { txn: &txn, locks: &locks, tables: &[table.id], reads: &[], writes: Some(table) })
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_start_whose_reply_is_lost_leaves_no_transaction() {
+    let _server = SERVER.read();
+    let postgres = Postgres::create();
+    let fault = Arc::new(AtomicU8::new(0));
+    let store = &SqlMetastore::open_postgres(&relay(&postgres.url, fault.clone(), || ()), None).unwrap();
+    let table = create(store, "t");
+    fault.store(LOSE_REPLY, Ordering::SeqCst);
+    assert!(start_insert(store, &table).is_none());
+    assert_eq!((store.transactions().unwrap(), store.locks().unwrap()), (vec![], vec![]));
+    fault.store(LOSE_REQUEST, Ordering::SeqCst);
+    assert!(start_insert(store, &table).is_some());
+    assert_eq!(store.transactions().unwrap().len(), 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_insert_takes_two_requests_and_holds_nothing_between_them() {
+    let _server = SERVER.read();
+    let postgres = Postgres::create();
+    let table = create(&SqlMetastore::open_postgres(&postgres.url, None).unwrap(), "t");
+    let requests = Arc::new(AtomicU8::new(0));
+    let url = postgres.url.clone();
+    let counted = requests.clone();
+    let relayed = relay(&postgres.url, Arc::default(), move || {
+        counted.fetch_add(1, Ordering::SeqCst);
+        execute(&url, "SELECT FROM skep.counter FOR UPDATE NOWAIT");
+    });
+    let store = &SqlMetastore::open_postgres(&relayed, None).unwrap();
+    requests.store(0, Ordering::SeqCst);
+    let txn = start_insert(store, &table).unwrap().id;
+    let commit = Commit { tables: [(table.id, TableWrite::default())].into(), ..Commit::default() };
+    store.commit(txn, &commit).unwrap().unwrap();
+    assert_eq!(requests.load(Ordering::SeqCst), 2);
 }
 
 #[test]

@@ -6,16 +6,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::LogicalPlan;
 use skep_acid::{Pruning, Snapshot};
-use skep_core::TableName;
 use skep_core::storage::is_remote;
 use skep_exec::partition;
 use skep_exec::runner::Spread;
-use skep_exec::scan::{Content, Finder, Origin, Piece, Provider, TableScan, row_groups};
+use skep_exec::scan::{Content, Filters, Finder, Origin, Piece, Provider, TableScan, row_groups};
 use skep_exec::write::bucketing;
 use skep_metastore::{Acid, AsOf, Table, properties};
 use skep_txn::{Access, Operation};
 
 use crate::context::Context;
+use crate::premise::Kind;
+use crate::query::Query;
 use crate::transactions::Transactions;
 use crate::{Error, Result};
 
@@ -25,8 +26,7 @@ const SMALL_ROWS: u64 = 50_000;
 pub(crate) struct Resolver<'a, 't> {
     cx: &'a Context<'a>,
     transactions: &'a mut Transactions<'t>,
-    /// The table whose rows the plan deletes or updates.
-    changed: Option<&'a TableName>,
+    query: &'a Query,
     rows: u64,
     bytes: u64,
     /// Whether a scan reads files that only this machine may have.
@@ -34,12 +34,8 @@ pub(crate) struct Resolver<'a, 't> {
 }
 
 impl<'a, 't> Resolver<'a, 't> {
-    pub fn new(
-        cx: &'a Context<'a>,
-        transactions: &'a mut Transactions<'t>,
-        changed: Option<&'a TableName>,
-    ) -> Self {
-        Self { cx, transactions, changed, rows: 0, bytes: 0, stays: false }
+    pub fn new(cx: &'a Context<'a>, transactions: &'a mut Transactions<'t>, query: &'a Query) -> Self {
+        Self { cx, transactions, query, rows: 0, bytes: 0, stays: false }
     }
 
     /// How far the scans so far are worth spreading. A plan that `stays` does not leave the process.
@@ -71,6 +67,9 @@ impl<'a, 't> Resolver<'a, 't> {
             Origin::Pieces(name, pieces) => (name.clone(), pieces.clone()),
             Origin::Table(table, as_of) => (table.name.to_string(), self.pieces(&scan, table, *as_of)?),
             Origin::Changes(table, changes) => {
+                if changes.to.is_none() {
+                    self.transactions.note_read(table, || Kind::Unchanged)?;
+                }
                 let txn = self.transactions.of(&table.name)?;
                 (
                     format!("changes of {}", table.name),
@@ -98,7 +97,18 @@ impl<'a, 't> Resolver<'a, 't> {
     }
 
     fn pieces(&mut self, scan: &TableScan<'_>, table: &Table, as_of: Option<AsOf>) -> Result<Vec<Piece>> {
-        let (filters, shape) = (scan.filters(), &scan.provider.shape);
+        let shape = &scan.provider.shape;
+        let mut conditions = scan.node.filters.clone();
+        if let Some((name, more)) = &self.query.narrowing
+            && *name == scan.node.table_name
+        {
+            conditions.extend(more.iter().cloned());
+        }
+        let filters = Filters::new(shape, &conditions);
+        if as_of.is_none() {
+            let read = || Kind::Read { shape: shape.clone(), filters: conditions.clone() };
+            self.transactions.note_read(table, read)?;
+        }
         let txn = self.transactions.of(&table.name)?;
         let wanted = partition::filter(filters.prefix());
         let past = as_of.map(|as_of| txn.past(table, as_of)).transpose()?;
@@ -126,17 +136,15 @@ impl<'a, 't> Resolver<'a, 't> {
         let placed = table.acid() == Acid::Full && !table.properties.is_true(properties::ADOPTED);
         let buckets = bucketing(table)?.filter(|_| placed).and_then(|bucketing| filters.buckets(&bucketing));
         finder.pruning = Pruning { predicate: filters.predicate(), buckets };
+        let (partitions, values): (Vec<_>, Vec<_>) = partitions.into_iter().unzip();
+        let dirs: Vec<_> =
+            partitions.iter().map(|partition| txn.engine().partition_dir(table, partition)).collect();
+        let located: Vec<_> = partitions.into_iter().zip(dirs).collect();
         let mut pieces = Vec::new();
-        for (partition, values) in partitions {
-            self.cx.control.check()?;
-            let found = finder.of_partition(
-                &partition,
-                &txn.engine().partition_dir(table, &partition),
-                snapshot.as_ref(),
-            )?;
+        for (found, values) in finder.of_partitions(&located, snapshot.as_ref())?.into_iter().zip(values) {
             pieces.extend(Piece::with_constants(found, &shape.constants, values, shape.form)?);
         }
-        if finder.version_1 && self.changed == Some(&table.name) {
+        if finder.version_1 && self.query.changes.as_ref() == Some(&table.name) {
             let reason = format!(
                 "it has ACID version 1 files; upgrade them with ALTER TABLE {} COMPACT 'major' AND WAIT",
                 table.name

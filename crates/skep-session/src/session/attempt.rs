@@ -61,7 +61,7 @@ fn lock<'a>(
         if has_waited && !cx.in_transaction && !transactions.holds(&task.accesses)? {
             return Ok(None);
         }
-        transactions.lock(std::mem::take(&mut task.accesses))?;
+        transactions.lock_for(std::mem::take(&mut task.accesses), &task.assumed)?;
         if transactions.confirm(&task.assumed)? {
             return Ok(Some(task));
         }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use skep_core::Settings;
 use skep_exec::{Runner, runtime};
 use skep_hiveql::Position;
-use skep_hiveql::ast::{LockTarget, Statement};
+use skep_hiveql::ast::{LockTarget, Statement, TransactionMode};
 use skep_txn::{Access, CatalogView, Operation};
 
 use crate::context::{Context, OnWait, Temporary};
@@ -155,7 +155,7 @@ impl Session {
         }
         let is_own = self.block.is_none() && !self.begins_implicitly;
         if is_own {
-            self.begin(false)?;
+            self.begin(TransactionMode::default())?;
         }
         let mut changed = 0;
         for set in sets.chunks(1) {
@@ -209,7 +209,7 @@ impl Session {
     fn parse_and_run(&mut self, sql: &str, start: Position, parameters: &[Parameters]) -> Result<Rows> {
         let (text, statement) = self.parse(sql, start, parameters.first())?;
         if self.begins_implicitly && self.block.is_none() && changes_rows(&statement) {
-            self.begin(false)?;
+            self.begin(TransactionMode::default())?;
         }
         let failed = self.block.as_ref().is_some_and(|block| block.main.lock().txn.is_none());
         match &statement {
@@ -218,7 +218,7 @@ impl Session {
             Statement::Commit => self.end_block(true)?,
             Statement::Rollback => self.end_block(false)?,
             _ if failed => return Err(Error::TransactionFailed),
-            Statement::Begin { read_only } => self.begin(*read_only)?,
+            Statement::Begin(mode) => self.begin(*mode)?,
             Statement::Use(name) if name.text == crate::show::SYSTEM_DATABASE => {
                 self.database.clone_from(&name.text)
             }
@@ -264,13 +264,16 @@ impl Session {
         })
     }
 
-    fn begin(&mut self, read_only: bool) -> Result<()> {
+    fn begin(&mut self, TransactionMode { read_only, serializable }: TransactionMode) -> Result<()> {
         if self.block.is_some() {
             return Err(Error::AlreadyInTransaction);
         }
+        if serializable {
+            self.warehouse.engine().extension("ISOLATION LEVEL SERIALIZABLE")?;
+        }
         let txn = self.inner.begin_explicit(&self.settings)?;
         let catalog = txn.catalog().clone();
-        let main = Main { txn: Some(txn), ..Main::default() };
+        let main = Main { txn: Some(txn), is_serializable: serializable, ..Main::default() };
         self.block = Some(Block { main: Arc::new(Mutex::new(main)), catalog, read_only });
         Ok(())
     }

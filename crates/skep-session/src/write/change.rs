@@ -1,12 +1,14 @@
 //! `UPDATE`, `DELETE` and `MERGE`.
 
-use skep_binder::{Binder, Target, Write};
+use skep_binder::{Binder, MergeKeys, Target, Write};
 use skep_hiveql::ast::{ChangeTarget, Delete, Merge, MergeAction, Update};
 use skep_metastore::{Acid, Action, LockObject, Table, TableKind};
 use skep_txn::{Access, Operation};
 
+use super::writing::Input;
 use super::{Writing, target};
 use crate::context::Context;
+use crate::premise::{Keys, Kind, Premise};
 use crate::read::Tables;
 use crate::task::Task;
 use crate::{Error, Result};
@@ -25,8 +27,11 @@ pub(crate) fn delete<'a>(cx: &'a Context<'a>, delete: &Delete) -> Result<Task<'a
 
 pub(crate) fn merge<'a>(cx: &'a Context<'a>, merge: &Merge) -> Result<Task<'a>> {
     let inserts = merge.clauses.iter().any(|clause| matches!(clause.action, MergeAction::Insert { .. }));
+    // Hive's metastore cannot have a commit examine later ones, and an executor would keep its keys to itself.
+    let can_examine = !cx.warehouse.engine().is_beside_hive() && cx.cluster.is_none();
+    let keys = if can_examine { MergeKeys::Wanted } else { MergeKeys::Unwanted };
     change(cx, &merge.target, (Action::Merge, "merge into"), inserts, |binder, target| {
-        binder.bind_merge(target, merge)
+        binder.bind_merge(target, merge, keys)
     })
 }
 
@@ -72,15 +77,32 @@ fn change<'a>(
     let mut tables = Tables::with(cx, &table);
     let rows = bind(&mut Binder::new(&mut tables, cx.env.clone()), &target(&table))?;
     let moves = rows.moves;
-    let writing = Writing::new(cx, &table, operation, rows, tables.assumed)?;
+    let upsert = rows.upsert.clone();
+    let reach = rows.reach.clone();
+    let mut writing = Writing::new(cx, &table, operation, rows, tables.assumed)?;
     let query = writing.query().cloned();
-    let access = match query.as_ref().filter(|_| !inserts) {
-        Some(_) if moves => Access::table(&table, Operation::Write),
-        Some(query) => {
-            Access { object: covering(&table, &query.accesses), ..Access::table(&table, Operation::Write) }
-        }
-        None => Access::table(&table, Operation::ExclusiveWrite),
+    let access = if inserts && upsert.is_none() {
+        Access::table(&table, Operation::ExclusiveWrite)
+    } else if let Some(query) = query.as_ref().filter(|_| !inserts && !moves) {
+        Access { object: covering(&table, &query.accesses), ..Access::table(&table, Operation::Write) }
+    } else {
+        Access::table(&table, Operation::Write)
     };
-    let task = Task::new(move |transactions| writing.run(cx, transactions));
+    let task = Task::new(move |transactions| {
+        if inserts && !cx.is_temporary(&writing.table.name)? {
+            let kind = match upsert.zip(writing.unmatched.clone()) {
+                Some((upsert, unmatched)) => {
+                    let seen = transactions.lasting()?.view(&writing.table)?.write_ids;
+                    Kind::Unmatched(Box::new(Keys { runner: cx.runner.clone(), upsert, unmatched, seen }))
+                }
+                None => Kind::Unchanged,
+            };
+            transactions.main.premises.push(Premise { table: writing.table.clone(), kind });
+        }
+        if let (Some(reach), Input::Query(query)) = (reach, &mut writing.input) {
+            query.narrow(cx, transactions, reach)?;
+        }
+        writing.run(cx, transactions)
+    });
     Ok(task.locking([access]).running(format!("{operation} {}", table.name), query.as_ref()))
 }

@@ -196,6 +196,7 @@ pub(crate) fn truncate<'a>(
             .require_some(spec.select(transactions.of(&table.name)?.partitions(&table, &spec.filter())?)?)?;
         let named = partitions.into_iter().map(|partition| partition.name).collect();
         let writing = Writing {
+            unmatched: None,
             table: table.clone(),
             operation: Action::Truncate,
             overwrite: true,

@@ -209,6 +209,7 @@ pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> 
         !foreign && table.acid() != Acid::Full && table.bucketing.is_none() && spec.is_complete();
     let mut branch = if as_they_are && cx.rules(&table)?.is_empty() {
         let writing = Writing {
+            unmatched: None,
             table: table.clone(),
             operation: Action::Load,
             overwrite: false,

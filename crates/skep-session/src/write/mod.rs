@@ -8,6 +8,7 @@ mod insert;
 mod load;
 mod restore;
 mod rewrite;
+mod unmatched;
 mod writing;
 
 pub(crate) use change::{delete, merge, update};
@@ -16,5 +17,6 @@ pub(crate) use insert::{insert, truncate};
 pub(crate) use load::{Load, load};
 pub(crate) use restore::restore;
 pub(crate) use rewrite::{Stored, rebuild};
+pub(crate) use unmatched::Unmatched;
 pub use writing::target;
 pub(crate) use writing::{Writing, live_rows};

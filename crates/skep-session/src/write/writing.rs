@@ -19,6 +19,7 @@ use skep_exec::write::{Destination, Locate, Part, Router, Sink, Written};
 use skep_metastore::{Action, PartitionFilter, Table, TableWrite};
 use skep_txn::{CatalogView, Engine, OutputKind, PlainWrite, StagedFile, Transaction, partition_write};
 
+use super::unmatched::{Tap, Unmatched};
 use crate::context::Context;
 use crate::query::Query;
 use crate::transactions::Transactions;
@@ -52,6 +53,8 @@ pub(crate) struct Writing<Q = Query> {
     /// Partitions that are written even if no row goes there. If there is just one, every row does.
     pub named: Vec<String>,
     pub input: Input<Q>,
+    /// Takes the keys with which an upsert's rows end.
+    pub unmatched: Option<Arc<Unmatched>>,
 }
 
 /// A write whose files are complete. A plain table's are not yet in place.
@@ -92,6 +95,8 @@ impl Writing {
         assumed: Vec<Table>,
     ) -> Result<Self> {
         let changes = rows.changes.then(|| table.name.clone());
+        let width = table.columns.len() + table.partition_columns.len();
+        let unmatched = rows.upsert.map(|upsert| Arc::new(Unmatched::new(width, upsert.keys().len())));
         let input = match if rows.changes { rows.rows } else { sorted(table, rows.rows)? } {
             WriteRows::Batch(batch) => Input::Batch(batch),
             WriteRows::Plan(plan) => {
@@ -101,7 +106,7 @@ impl Writing {
                 Input::Query(query)
             }
         };
-        Ok(Self { table: table.clone(), operation, overwrite: false, named: Vec::new(), input })
+        Ok(Self { table: table.clone(), operation, overwrite: false, named: Vec::new(), input, unmatched })
     }
 
     pub fn query(&self) -> Option<&Query> {
@@ -120,6 +125,7 @@ impl Writing {
             operation: self.operation,
             overwrite: self.overwrite,
             named: self.named,
+            unmatched: self.unmatched,
             input,
         })
     }
@@ -136,7 +142,7 @@ impl Writing {
 impl Writing<Execution> {
     /// Writes the files. A transactional table's are then published and recorded.
     pub fn stage(self, cx: &Context<'_>, txn: &mut Transaction) -> Result<Staged> {
-        let Self { table, operation, overwrite, mut named, input } = self;
+        let Self { table, operation, overwrite, mut named, input, unmatched } = self;
         named.extend((!table.is_partitioned() && named.is_empty()).then(String::new));
         let (engine, rules) = (txn.engine().clone(), Arc::new(cx.rules(&table)?));
         let destination = match (table.is_transactional(), overwrite) {
@@ -173,7 +179,7 @@ impl Writing<Execution> {
             parts,
             counts,
         });
-        fill(cx, txn, &sink, &named, input)?;
+        fill(cx, txn, &sink, &named, input, unmatched)?;
         let (written, counts) =
             Arc::into_inner(sink).expect("every router has stopped").finish(Part::finish)?;
 
@@ -210,9 +216,9 @@ impl Writing<Execution> {
 }
 
 fn locate(engine: Engine, catalog: CatalogView, table: Table) -> Locate {
-    Box::new(move |name| {
-        let partition = catalog.destination(&table, name)?.partition;
-        Ok((engine.partition_dir(&table, &partition), partition.format))
+    Box::new(move |names| {
+        let partitions = catalog.destinations(&table, names)?.into_iter().map(|found| found.partition);
+        Ok(partitions.map(|partition| (engine.partition_dir(&table, &partition), partition.format)).collect())
     })
 }
 
@@ -222,8 +228,9 @@ fn fill(
     sink: &Arc<Sink>,
     named: &[String],
     input: Input<Execution>,
+    unmatched: Option<Arc<Unmatched>>,
 ) -> Result<()> {
-    let mut parts = named.iter().map(|name| sink.part(name)).collect::<Result<Vec<_>>>()?;
+    let mut parts = sink.parts_named(named)?;
     let fixed = parts.pop().filter(|_| parts.is_empty());
     let router = |number| Router::new(sink.clone(), fixed.clone(), number);
     match input {
@@ -232,7 +239,9 @@ fn fill(
         {
             Ok(())
         }
-        Input::Query(execution) => cx.drain(execution, router),
+        Input::Query(execution) => {
+            cx.drain(execution, |number| Tap { unmatched: unmatched.clone(), next: router(number) })
+        }
         Input::Batch(batch) => {
             let mut router = router(0);
             router.take(batch).and_then(|()| router.finish())

@@ -100,10 +100,12 @@ impl Transaction {
             .into());
         }
         partitions.retain(|new| existing.binary_search_by(|old| old.name.cmp(&new.name)).is_err());
+        let new_names = partitions.iter().map(|partition| partition.name.clone()).collect();
+        let mut dropped = self.catalog.dropped_partitions(table, new_names)?;
         for partition in &mut partitions {
             let is_given = partition.location.is_some();
             partition.location = self.partition_location(table, partition)?;
-            match self.catalog.dropped_partition(table, &partition.name)? {
+            match dropped.remove(&partition.name) {
                 Some(dropped) if is_given && dropped.location != partition.location => {
                     let location = self.engine.partition_dir(table, &dropped);
                     return Err(Error::PartitionKeptElsewhere {

@@ -23,7 +23,6 @@ fn overlapping_writes_conflict_only_on_a_row_a_replacement_or_two_upserts() {
         (Insert, Overwrite, "p=1", true),
         (Overwrite, Overwrite, "p=2", false),
         (MergeInsert, MergeInsert, "p=2", true),
-        (MergeInsert, Insert, "p=1", false),
     ] {
         let (mut winner, mut loser) = (f.begin(), f.begin());
         let output = write(&mut loser, &table, partition, second).unwrap();

@@ -26,6 +26,7 @@ mod streaming;
 mod sweep;
 mod timestamps;
 mod versions;
+mod writers;
 
 use std::path::{Path, PathBuf};
 

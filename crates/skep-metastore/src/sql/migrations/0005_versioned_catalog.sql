@@ -51,3 +51,12 @@ ALTER TABLE cleanups ADD COLUMN retained BIGINT NOT NULL DEFAULT 0; -- 1 if noth
 ALTER TABLE changes ADD COLUMN cleaned BIGINT NOT NULL DEFAULT 0; -- 1 once its directories have been removed.
 DROP INDEX changes_by_partition;
 CREATE INDEX changes_by_partition ON changes (table_id, part, cleaned, seq);
+
+-- An upsert examines the rows that came after its snapshot, whoever wrote them.
+ALTER TABLE commits DROP COLUMN merge_inserted;
+
+-- The tables and databases in which a queued request shuts others out. An empty `object` stands for all of them.
+CREATE TABLE lock_claims (
+    object TEXT, lock_id BIGINT, txn_id BIGINT NOT NULL, stops_readers BIGINT NOT NULL, PRIMARY KEY (object, lock_id)
+) WITHOUT ROWID;
+INSERT INTO lock_claims SELECT '', id, txn_id, 1 FROM locks;
