@@ -13,6 +13,7 @@ mod workload;
 use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -24,6 +25,7 @@ use self::operation::Operation;
 use self::report::{Cell, Row};
 use self::workload::{Choice, Step, Workload};
 use crate::cache::{checkout, with_scratch};
+use crate::interop::writers::{self, Conditions};
 use crate::python;
 use crate::skep::Skep;
 
@@ -54,6 +56,18 @@ pub struct Options {
     /// One-row commits. Beyond 200, the last 200 are reported apart.
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
     commits: u32,
+    /// In place of those steps, measures many writers beside DuckLake, and a scan of small partitions on S3.
+    #[arg(long)]
+    writers: bool,
+    /// For how long each of the --writers inserts.
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..))]
+    seconds: u64,
+    /// The milliseconds that --writers adds to each round trip to PostgreSQL.
+    #[arg(long, default_value_t = 2.4)]
+    postgres_delay: f64,
+    /// The same for S3.
+    #[arg(long, default_value_t = 20.0)]
+    s3_delay: f64,
     /// A setting for Skep, such as skep.threads=1.
     #[arg(long, value_name = "KEY=VALUE")]
     hiveconf: Vec<String>,
@@ -66,6 +80,15 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    if options.writers {
+        let milliseconds = |delay: f64| Duration::try_from_secs_f64(delay / 1000.0);
+        let conditions = Conditions {
+            span: Duration::from_secs(options.seconds),
+            postgres: milliseconds(options.postgres_delay)?,
+            s3: milliseconds(options.s3_delay)?,
+        };
+        return writers::bench(&Skep::locate(options.skep.as_deref(), "release")?, &conditions);
+    }
     ensure!(options.scale >= 0.01, "the scale factor must be at least 0.01");
     let mut engines = options.engines.clone();
     engines.extend((!options.unchecked).then_some(Engine::Duckdb));

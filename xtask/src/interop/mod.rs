@@ -19,6 +19,7 @@ mod metastore_port;
 mod other_user;
 mod package;
 mod page;
+mod pgbouncer;
 pub mod postgres;
 mod redefined;
 mod remote;
@@ -39,7 +40,7 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 
 use self::lab::Lab;
-pub use self::remote::{deployments, requests};
+pub use self::remote::{deployments, requests, writers};
 use crate::cache::with_scratch;
 
 #[derive(clap::Args)]

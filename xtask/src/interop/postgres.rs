@@ -1,6 +1,7 @@
 //! A PostgreSQL server with TLS and passwords, and the workspace's tests on it.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -25,6 +26,7 @@ pub(super) fn cases() -> Result<Vec<Case>> {
     );
     cases.push(case("sweep", |lab| test(lab, SQL_SWEEP)));
     cases.push(case("versions", |lab| test(lab, VERSIONS)));
+    cases.push(case("pgbouncer", super::pgbouncer::writers_share_connections));
     Ok(cases)
 }
 
@@ -45,11 +47,21 @@ pub struct Postgres {
     port: u16,
     bin: PathBuf,
     /// What runs a command as the server's user. PostgreSQL refuses to run as root.
-    as_owner: &'static str,
+    pub as_owner: &'static str,
 }
 
 impl Postgres {
+    /// One that does not sync its files, which no test can tell.
     pub fn start(dir: &Path) -> Result<Self> {
+        Self::start_with(dir, "off")
+    }
+
+    /// One that syncs, as by default.
+    pub fn start_durable(dir: &Path) -> Result<Self> {
+        Self::start_with(dir, "on")
+    }
+
+    fn start_with(dir: &Path, fsync: &str) -> Result<Self> {
         fs::create_dir_all(dir)?;
         let is_root = shell("id -u", dir)?.trim() == "0";
         let as_owner = if is_root { "runuser -u nobody --" } else { "" };
@@ -75,7 +87,7 @@ impl Postgres {
             dir,
         )?;
         let settings = format!(
-            "port={}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\nmax_connections=300\nfsync=off\n\
+            "port={}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\nmax_connections=300\nfsync={fsync}\n\
              ssl=on\nssl_cert_file='../server.crt'\nssl_key_file='../server.key'\n",
             server.port
         );
@@ -86,6 +98,10 @@ impl Postgres {
 
     pub fn url(&self) -> String {
         format!("postgres://skep:skep@127.0.0.1:{}/postgres", self.port)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        SocketAddr::from(([127, 0, 0, 1], self.port))
     }
 
     /// Crashes the server and starts it again.

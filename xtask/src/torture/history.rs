@@ -58,6 +58,8 @@ pub enum Anomaly {
     OutOfTime(usize),
     /// It saw another total than there was at first.
     WrongTotal(usize),
+    /// It and another each missed the other's change, so no serial order has both. Snapshot isolation allows that.
+    WriteSkew(usize),
 }
 
 /// For one key, each committed writer's place in its order of versions, and the value that it left.
@@ -115,6 +117,18 @@ pub fn check_transfers(opening: &[i64], history: &[Txn]) -> Result<(), Anomaly> 
         let total: i64 = txn.before.iter().map(|version| version.value).sum();
         require(total == opening.iter().sum::<i64>(), Anomaly::WrongTotal(txn.id))
     })
+}
+
+/// Checks that transfers which pass [`check_transfers`] are also serializable. Each has read every account, so each
+/// must have found just what the one before it left.
+pub fn check_serial(opening: &[i64], history: &[Txn]) -> Result<(), Anomaly> {
+    let seen = history.iter().flat_map(|txn| &txn.before).map(|version| version.writer).collect();
+    let mut left = committed(history, &seen);
+    let mut state = Vec::from_iter(opening.iter().map(|value| Version { value: *value, writer: 0 }));
+    while let Some(next) = left.iter().position(|txn| txn.before == state) {
+        state = left.swap_remove(next).expected_after();
+    }
+    left.iter().map(|txn| txn.id).min().map_or(Ok(()), |id| Err(Anomaly::WriteSkew(id)))
 }
 
 /// Checks appends, each of its own transaction's id, to lists that began empty and ended as `lists`.

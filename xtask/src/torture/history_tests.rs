@@ -89,3 +89,10 @@ fn good_appends_pass_and_each_anomaly_among_them_is_caught() {
         assert_eq!(check_appends(&lists.map(Vec::from), &history), verdict, "{lists:?}");
     }
 }
+
+#[test]
+fn write_skew_is_found_and_a_serial_history_passes() {
+    assert_eq!(check_serial(&OPENING, &[first(), second()]), Err(WriteSkew(2)));
+    assert_eq!(check_serial(&OPENING, &[first(), ending(Aborted, second())]), Ok(()));
+    assert_eq!(check_serial(&OPENING, &[txn(2, AFTER_1, &[(2, -1), (3, 1)]), first()]), Ok(()));
+}

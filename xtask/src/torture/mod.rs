@@ -56,6 +56,9 @@ pub struct Options {
     /// The number of processes.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     clients: u8,
+    /// Runs the transactions at this level, and requires a serial order of the transfers.
+    #[arg(long)]
+    serializable: bool,
     #[arg(long, default_value_t = 0)]
     seed: u64,
 }
@@ -99,11 +102,24 @@ impl Trial<'_> {
         command
     }
 
+    fn driver<'c>(&self, client: Client<'c>, counter: &'c AtomicUsize) -> Driver<'c> {
+        let begin = if self.options.serializable { "BEGIN ISOLATION LEVEL SERIALIZABLE" } else { "BEGIN" };
+        Driver { client, counter, begin, journal: Journal::default() }
+    }
+
+    fn check_level(&self, transfers: &[Txn]) -> Result<(), history::Anomaly> {
+        match history::check_serial(&OPENING, transfers) {
+            Err(skew) if !self.options.serializable => println!("  {skew:?}, as this level allows"),
+            verdict => verdict?,
+        }
+        Ok(())
+    }
+
     fn run(&self) -> Result<()> {
         let (start, seat, counter) = (Instant::now(), Seat::default(), &AtomicUsize::new(1));
         let no_compactor = ["hive.compactor.initiator.on=false", "hive.compactor.worker.threads=0"];
         let client = Client::new(self.command("sql", &no_compactor), &seat);
-        let mut judge = Driver { client, counter, journal: Journal::default() };
+        let mut judge = self.driver(client, counter);
         workloads::create_tables(&mut judge.client)?;
         judge.create_ddl_tables()?;
         let journals = self.storm(counter)?;
@@ -119,7 +135,9 @@ impl Trial<'_> {
         for (workload, txns) in &all.histories {
             println!("  {workload:?}: {}", tally(txns));
             let verdict = match workload {
-                Workload::Transfers => history::check_transfers(&OPENING, txns),
+                Workload::Transfers => {
+                    history::check_transfers(&OPENING, txns).and_then(|()| self.check_level(txns))
+                }
                 Workload::Appends => history::check_appends(&lists, txns),
             };
             if let Err(anomaly) = verdict {
@@ -163,7 +181,7 @@ impl Trial<'_> {
                 .map(|setting| format!("{setting}={}ms", TIMEOUT.as_millis()));
         let work = |seat, mut random: StdRng| {
             let client = Client::new(self.command("sql", &timeouts.each_ref().map(String::as_str)), seat);
-            let mut driver = Driver { client, counter, journal: Journal::default() };
+            let mut driver = self.driver(client, counter);
             while !over.load(SeqCst) {
                 let setbacks = driver.journal.setbacks.clone();
                 driver.step(&mut random).inspect_err(|_| over.store(true, SeqCst))?;

@@ -114,6 +114,8 @@ impl Journal {
 
 /// Runs transactions through one client, and keeps their journal.
 pub struct Driver<'a> {
+    /// The statement that opens a transfer or a run of appends.
+    pub begin: &'static str,
     pub client: Client<'a>,
     /// Gives ids, and orders all clients' starts and ends.
     pub counter: &'a AtomicUsize,
@@ -206,7 +208,7 @@ impl Driver<'_> {
 
     fn block(&mut self, workload: Workload, changes: Vec<(usize, i64)>, commits: bool) -> Result<()> {
         self.record(workload, changes, |driver, txn| {
-            if driver.attempt("BEGIN")?.is_err() {
+            if driver.attempt(driver.begin)?.is_err() {
                 return Ok(Outcome::Aborted);
             }
             let mut whole = driver.look(workload, &mut txn.before)?;

@@ -8,6 +8,7 @@ mod relay;
 pub mod requests;
 mod servers;
 mod workloads;
+pub mod writers;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};

@@ -1,12 +1,14 @@
-//! A TCP relay on loopback that counts requests, and can fail at a chosen one.
+//! A TCP relay on loopback that counts requests, and can delay them or fail at a chosen one.
 //!
 //! A request begins when a client sends on a connection where the server spoke last, or nobody has yet.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 /// How the chosen request fails.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +25,7 @@ pub enum Cut {
 struct State {
     requests: usize,
     plan: Option<(usize, Cut)>,
+    delay: Duration,
 }
 
 pub struct Relay {
@@ -51,7 +54,14 @@ impl Relay {
 
     /// Returns the number of requests since the last call, and from now fails as `plan` says, counting from 1.
     pub fn reset(&self, plan: Option<(usize, Cut)>) -> usize {
-        std::mem::replace(&mut *lock(&self.state), State { requests: 0, plan }).requests
+        let mut state = lock(&self.state);
+        state.plan = plan;
+        std::mem::take(&mut state.requests)
+    }
+
+    /// From now on holds each request back for so long.
+    pub fn delay(&self, delay: Duration) {
+        lock(&self.state).delay = delay;
     }
 }
 
@@ -89,6 +99,8 @@ fn carry(client: &TcpStream, server: SocketAddr, state: &Mutex<State>) -> io::Re
             if !answered.swap(false, SeqCst) {
                 return true;
             }
+            let delay = lock(state).delay;
+            thread::sleep(delay);
             let mut state = lock(state);
             state.requests += 1;
             match state.plan {
