@@ -123,10 +123,10 @@ fn two_merges_of_one_new_key_store_it_once() {
     let (warehouse, mut a, mut b) = two_transactions();
     let mut alone = warehouse.client(&[]);
     a.run(UPSERT);
-    alone.send_blocked(UPSERT);
-    a.run("COMMIT");
-    alone.receive().unwrap();
+    alone.run(UPSERT);
+    a.fails("COMMIT", "write conflict");
     b.fails(&format!("{UPSERT}; COMMIT"), "write conflict");
+    alone.run(UPSERT);
     assert_eq!(warehouse.sql("SELECT n FROM t WHERE id = 3"), ["2"]);
 }
 

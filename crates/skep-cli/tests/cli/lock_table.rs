@@ -73,7 +73,14 @@ fn transactional_tables_take_the_four_modes() {
         ("UPDATE t SET a = 1", "SHARED_WRITE t"),
         ("DELETE FROM t", "SHARED_WRITE t"),
         ("MERGE INTO t USING s ON t.a = s.a WHEN MATCHED THEN DELETE", "S s, SHARED_WRITE t"),
-        ("MERGE INTO t USING s ON t.a = s.a WHEN NOT MATCHED THEN INSERT VALUES (s.a)", "S s, EXCL_WRITE t"),
+        (
+            "MERGE INTO t USING s ON t.a = s.a WHEN NOT MATCHED THEN INSERT VALUES (s.a)",
+            "S s, SHARED_WRITE t",
+        ),
+        (
+            "MERGE INTO t USING s ON t.a = s.a + rand() WHEN NOT MATCHED THEN INSERT VALUES (s.a)",
+            "S s, EXCL_WRITE t",
+        ),
         ("INSERT OVERWRITE TABLE t VALUES (1)", "EXCL_WRITE t"),
         ("TRUNCATE TABLE t", "EXCL_WRITE t"),
         ("ALTER TABLE t ADD COLUMNS (b int)", "X t"),

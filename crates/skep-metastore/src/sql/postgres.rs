@@ -1,7 +1,7 @@
 //! The shared backend: PostgreSQL, over a few connections that are made again when they break.
 //!
 //! A connection can break after the server has committed and before it has said so. Every change therefore
-//! leaves a receipt: this client's id and the change's serial number. After reconnecting we take the
+//! leaves a receipt: this client's id, the change's serial number and its outcome. After reconnecting we take the
 //! counter row, which waits out the old session, and the receipt says whether to run the change again.
 //!
 //! Every change is durable here, since clients outlive a crash of the server.
