@@ -57,6 +57,13 @@ pub struct Write {
     pub reach: Option<Reach>,
 }
 
+impl Write {
+    /// One that only inserts.
+    fn of_new(rows: WriteRows) -> Self {
+        Self { rows, changes: false, moves: false, upsert: None, reach: None }
+    }
+}
+
 /// Rows still to compute, or already at hand.
 #[derive(Debug)]
 pub enum WriteRows {
@@ -157,13 +164,7 @@ impl Binder<'_> {
                     evaluate_all(rows.iter().map(cell).collect::<Result<_>>()?, at)?,
                 ));
             }
-            return Ok(Write {
-                rows: WriteRows::Batch(RecordBatch::try_from_iter(arrays)?),
-                changes: false,
-                moves: false,
-                upsert: None,
-                reach: None,
-            });
+            return Ok(Write::of_new(WriteRows::Batch(RecordBatch::try_from_iter(arrays)?)));
         }
         let Rel { plan, scope } = self.with(with, |binder| binder.query(query))?;
         let listed = target.listed(names, &fixed_columns, scope.columns.len(), at)?;
@@ -181,13 +182,7 @@ impl Binder<'_> {
             };
             columns.push(Column::new(name, value));
         }
-        Ok(Write {
-            rows: WriteRows::Plan(Box::new(self.project(plan, columns)?.plan)),
-            changes: false,
-            moves: false,
-            upsert: None,
-            reach: None,
-        })
+        Ok(Write::of_new(WriteRows::Plan(Box::new(self.project(plan, columns)?.plan))))
     }
 
     /// Binds the insert of a bound query whose columns at `order` are the target's.
@@ -202,13 +197,7 @@ impl Binder<'_> {
             Ok(Column::new(name, value.store(ty, Form::Query, name, &self.env, Position::default())?))
         };
         let columns = target.columns.iter().zip(order).map(copy).collect::<Result<_>>()?;
-        Ok(Write {
-            rows: WriteRows::Plan(Box::new(self.project(bound.plan, columns)?.plan)),
-            changes: false,
-            moves: false,
-            upsert: None,
-            reach: None,
-        })
+        Ok(Write::of_new(WriteRows::Plan(Box::new(self.project(bound.plan, columns)?.plan))))
     }
 
     /// Binds the copy of all the rows of `source` into `target`. `origin` gives the column that each of the target's
@@ -236,13 +225,7 @@ impl Binder<'_> {
             };
             columns.push(Column::new(name, value));
         }
-        Ok(Write {
-            rows: WriteRows::Plan(Box::new(self.project(plan, columns)?.plan)),
-            changes: false,
-            moves: false,
-            upsert: None,
-            reach: None,
-        })
+        Ok(Write::of_new(WriteRows::Plan(Box::new(self.project(plan, columns)?.plan))))
     }
 
     /// Binds `column`'s default.
