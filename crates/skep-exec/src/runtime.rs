@@ -13,7 +13,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use crate::{Error, Result};
 
 /// Enough for a plan as deep as the parser allows. Only the pages that are touched cost memory.
-const STACK_BYTES: usize = 256 << 20;
+pub(crate) const STACK_BYTES: usize = 256 << 20;
 
 /// The process's pool of `threads` threads, which starts on first use.
 pub fn pool(threads: usize) -> Result<Handle> {

@@ -10,6 +10,7 @@ use arrow::array::RecordBatch;
 use skep_core::storage::is_remote;
 
 use super::{Piece, Reader};
+use crate::runtime::STACK_BYTES;
 use crate::{Error, Result};
 
 /// The most requests to an object store that one step of a statement, or one stream of a scan, has under way.
@@ -34,7 +35,9 @@ fn start(reader: &Arc<Reader>, piece: Piece) -> Turn {
         let reader = reader.clone();
         let own = piece.clone();
         // Without a thread it only takes longer.
-        if let Ok(thread) = thread::Builder::new().spawn(move || reader.read_all([own]).collect()) {
+        if let Ok(thread) =
+            thread::Builder::new().stack_size(STACK_BYTES).spawn(move || reader.read_all([own]).collect())
+        {
             return Turn::Started(thread);
         }
     }

@@ -158,10 +158,10 @@ impl Transactions for SqlMetastore {
 
     fn heartbeat(&self, txns: &[TxnId]) -> Result<Vec<TxnId>> {
         self.write(|tx| {
-            let (mut lost, now) = (Vec::new(), tx.now);
+            let mut lost = Vec::new();
             for txn in txns {
                 match tx.live_txn(*txn) {
-                    Ok(_) => tx.run("UPDATE txns SET heartbeat = ?2 WHERE id = ?1", &[txn, &now])?,
+                    Ok(_) => tx.run("UPDATE txns SET heartbeat = ?2 WHERE id = ?1", &[txn, &Now])?,
                     Err(Error::NoSuchTxn(_)) => lost.push(*txn),
                     Err(error) => return Err(error),
                 }
