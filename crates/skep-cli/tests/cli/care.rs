@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use tempfile::TempDir;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Postgres, execute};
 use crate::{ACID, NO_COMPACTOR, StopOnDrop, Warehouse, assert_mentions, columns, eventually};
 
 /// A directory that is to hold a warehouse with the embedded metastore.
@@ -252,12 +252,16 @@ fn a_restored_warehouse_changes_outside_files_only_when_told_to() {
     assert_eq!(original.sql(all), ["7", "2", "8"]);
 }
 
+fn copy_sample(name: &str, warehouse: &Warehouse) {
+    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/warehouses").join(name).join(".");
+    assert!(Command::new("cp").arg("-R").args([&sample, warehouse.dir.path()]).status().unwrap().success());
+}
+
 /// The sample was written by `version-1.sql`, and its last writer was killed inside a transaction.
 #[test]
 fn a_warehouse_of_version_1_opens_whole() {
-    let (sample, warehouse) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/warehouses/version-1/."), embedded());
-    assert!(Command::new("cp").arg("-R").args([&sample, warehouse.dir.path()]).status().unwrap().success());
+    let warehouse = embedded();
+    copy_sample("version-1", &warehouse);
     warehouse.run(&["check"], &[]);
     let orders = ["1\t1.50\t[\"a\"]\tnew\tx/y", "3\t9.99\t[]\tpaid\tz", "4\t4.00\tNULL\tnew\tz"];
     assert_eq!(warehouse.sql("SELECT * FROM shop.orders ORDER BY id"), orders);
@@ -275,4 +279,64 @@ fn a_warehouse_of_version_1_opens_whole() {
     assert_mentions(&warehouse.failure(&[], "UPDATE shop.orders SET total = -1"), "CHECK");
     warehouse.sql("UPDATE shop.orders SET id = id; ALTER TABLE shop.orders COMPACT 'major' AND WAIT");
     assert_eq!(warehouse.sql("SELECT * FROM shop.orders ORDER BY id"), orders);
+}
+
+/// The sample was written by `version-3.sh`. It has retained history, an aborted write and three unfinished intents.
+fn assert_version_3_is_whole(warehouse: &Warehouse) {
+    let aborted_delta = warehouse.dir.path().join("orders/p=1/delta_0000004_0000004_0000");
+    assert!(aborted_delta.exists());
+    assert_eq!(warehouse.sql("SHOW TABLES"), ["new_name", "orders", "plain"]);
+    assert_eq!(warehouse.sql("SELECT * FROM plain; SELECT * FROM new_name"), ["6", "3"]);
+    warehouse.sql("CREATE TRANSACTIONAL TABLE dropped AS SELECT 7 AS n");
+    warehouse.sql("CREATE TRANSACTIONAL TABLE old_name AS SELECT 8 AS n");
+    warehouse.run(&["check"], &[]);
+
+    let history = warehouse.sql("SHOW HISTORY orders");
+    assert_eq!(columns(&history, &[3]), ["INSERT", "UPDATE", "INSERT OVERWRITE", "INSERT"]);
+    let versions = columns(&history, &[0]);
+    let rows: [&[&str]; 4] = [&["10", "20"], &["11", "20"], &["111", "120"], &["111", "120", "30"]];
+    let assert_every_version_reads = || {
+        for (version, rows) in versions.iter().zip(rows) {
+            let query = format!("SELECT n FROM orders FOR SYSTEM_VERSION AS OF {version} ORDER BY id");
+            assert_eq!(warehouse.sql(&query), rows);
+        }
+        assert_eq!(warehouse.sql("SELECT n FROM orders ORDER BY id"), rows[3]);
+    };
+    assert_every_version_reads();
+    warehouse.sql("UPDATE orders SET n = n; ALTER TABLE orders COMPACT 'major' AND WAIT");
+    warehouse.run(&["compact"], &[]);
+    assert_every_version_reads();
+    assert!(!aborted_delta.exists());
+
+    warehouse.sql(&format!("RESTORE TABLE orders TO VERSION AS OF {}", versions[0]));
+    assert_eq!(warehouse.sql("SELECT n FROM orders ORDER BY id"), rows[0]);
+    let others = "SELECT * FROM plain; SELECT * FROM new_name; SELECT * FROM dropped; SELECT * FROM old_name";
+    assert_eq!(warehouse.sql(others), ["6", "3", "7", "8"]);
+    // The killed overwrite's staging directory goes with the table's next write.
+    warehouse.sql("INSERT OVERWRITE TABLE plain SELECT * FROM plain");
+    assert_eq!(warehouse.ls("plain").len(), 1);
+    warehouse.run(&["check"], &[]);
+}
+
+#[test]
+fn a_warehouse_of_version_3_opens_whole() {
+    let warehouse = embedded();
+    copy_sample("version-3", &warehouse);
+    assert_version_3_is_whole(&warehouse);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn on_postgres_a_warehouse_of_version_3_opens_whole() {
+    let _server = crate::POSTGRES.read();
+    let database = Postgres::create();
+    execute(&database.url, include_str!("../warehouses/version-3-postgres.sql"));
+    let warehouse = Warehouse { dir: TempDir::new().unwrap(), backend: Backend(Some(database)) };
+    copy_sample("version-3-postgres", &warehouse);
+    // That version did not record where its warehouse is, so only the files tell.
+    let wrong = TempDir::new().unwrap();
+    let elsewhere = ["sql", "-e", "SHOW TABLES", "-w", wrong.path().to_str().unwrap()];
+    assert_mentions(&refusal(&warehouse, &elsewhere), "does not hold the files");
+    assert_version_3_is_whole(&warehouse);
+    assert_mentions(&refusal(&warehouse, &elsewhere), "is not this metastore's warehouse");
 }
