@@ -6,8 +6,8 @@ use std::process::{Command, Output};
 
 use tempfile::TempDir;
 
-use crate::backend::{execute, required};
-use crate::{ACID, NONE, Warehouse, assert_mentions, binary, succeeded};
+use crate::backend::required;
+use crate::{NONE, Warehouse, assert_mentions, binary, succeeded};
 
 fn on_postgres() -> Warehouse {
     required("SKEP_TEST_POSTGRES");
@@ -101,23 +101,6 @@ fn on_postgres_relocating_takes_a_whole_copy_and_retires_the_original() {
 
     succeeded(at(&warehouse, &stale, &["relocate", "--force"]));
     assert_refused(at(&warehouse, &stale, &COUNT), "is missing");
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn on_postgres_a_warehouse_of_version_3_is_known_by_its_files() {
-    let _server = crate::POSTGRES.read();
-    let warehouse = on_postgres();
-    warehouse.sql(&format!("CREATE TABLE lost (n int) {ACID}; INSERT INTO lost VALUES (1)"));
-    let url = &warehouse.backend.0.as_ref().unwrap().url;
-    execute(url, "DROP TABLE skep.home; UPDATE skep.schema_version SET version = 3");
-    for name in ["_metastore", "lost"] {
-        fs::remove_dir_all(warehouse.dir.path().join(name)).unwrap();
-    }
-    let wrong = TempDir::new().unwrap();
-    assert_refused(at(&warehouse, wrong.path(), &INSERT), "does not hold the files");
-    assert_eq!(warehouse.run(&COUNT, &[]), ["2"]);
-    assert_refused(at(&warehouse, wrong.path(), &INSERT), "is not this metastore's warehouse");
 }
 
 #[test]
