@@ -48,6 +48,9 @@ class Connection:
     def close(self) -> None: ...
 
 def scan(
-    path: str | PathLike[str], valid_write_ids: str | None, warehouse: str | PathLike[str] | None, metastore: str | None
+    path: str | PathLike[str],
+    valid_write_ids: str | None,
+    warehouse: str | PathLike[str] | None,
+    metastore: str | None,
 ) -> Rows: ...
 def run_command(arguments: Sequence[str]) -> int: ...

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from skep import _native
 from skep._committing import Committing
 from skep._turns import Turn
