@@ -4,7 +4,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::Duration;
 
 use skep_core::{Clock, SystemClock};
@@ -31,7 +31,18 @@ fn relay(url: &str, fault: Arc<AtomicU8>, on_request: impl Fn() + Clone + Send +
             let (mut server, fault) = (TcpStream::connect((&*host, port)).unwrap(), fault.clone());
             let (mut replies, mut back) = (server.try_clone().unwrap(), client.try_clone().unwrap());
             back.set_nodelay(true).unwrap();
-            std::thread::spawn(move || std::io::copy(&mut replies, &mut back));
+            let is_cut = Arc::new(AtomicBool::new(false));
+            let is_muted = is_cut.clone();
+            std::thread::spawn(move || {
+                let mut buffer = [0; 1 << 16];
+                while let Ok(length @ 1..) = replies.read(&mut buffer) {
+                    if !is_muted.load(Ordering::SeqCst) {
+                        back.write_all(&buffer[..length])?;
+                    }
+                }
+                // The client hears of a cut once the server is done, so its next try cannot overtake the lost one.
+                back.shutdown(Shutdown::Both)
+            });
             let on_request = on_request.clone();
             std::thread::spawn(move || {
                 let mut buffer = [0; 1 << 16];
@@ -39,11 +50,12 @@ fn relay(url: &str, fault: Arc<AtomicU8>, on_request: impl Fn() + Clone + Send +
                     on_request();
                     let is_commit = buffer[..length].ends_with(b"COMMIT\0");
                     let fault = if is_commit { fault.swap(0, Ordering::SeqCst) } else { 0 };
-                    if fault != 0 {
-                        client.shutdown(Shutdown::Both).unwrap();
-                    }
+                    is_cut.store(fault != 0, Ordering::SeqCst);
                     if fault != LOSE_REQUEST {
                         server.write_all(&buffer[..length]).unwrap();
+                    }
+                    if fault != 0 {
+                        break;
                     }
                 }
                 server.shutdown(Shutdown::Write)
