@@ -258,8 +258,8 @@ impl Transaction {
         Ok(outcome?)
     }
 
-    /// What to report of a commit that failed with `error`.
-    fn as_failure(&self, error: Error) -> Error {
+    /// What to report if it fails with `error`: once it has made a change that no rollback undoes, the outcome is unknown.
+    pub fn as_failure(&self, error: Error) -> Error {
         if self.has_applied { Error::Unfinished(Box::new(error)) } else { error }
     }
 

@@ -7,7 +7,7 @@ use super::Block;
 use crate::context::Context;
 use crate::task::Task;
 use crate::transactions::{Main, Transactions};
-use crate::{Error, Result, Rows, task};
+use crate::{Error, ErrorKind, Result, Rows, task};
 
 /// A statement that has shut other writers out loses only to DDL or a deadlock, so this is never near.
 const MAX_ATTEMPTS: usize = 100;
@@ -69,6 +69,19 @@ fn lock<'a>(
     }
 }
 
+/// What to report of work that failed with `error` in `txn`. It must not look undone if a part of it may stand.
+fn to_report(txn: &Transaction, error: Error) -> Error {
+    if error.kind() == ErrorKind::OutcomeUnknown {
+        return error;
+    }
+    match (txn.check_alive(), error) {
+        // An aborted transaction finds its files gone. The abort is the cause to name.
+        (Err(lapse), _) if lapse.is_aborted() => txn.as_failure(lapse).into(),
+        (_, Error::Txn(cause)) => txn.as_failure(*cause).into(),
+        (_, error) => error,
+    }
+}
+
 /// One attempt, up to the commit. It gives `None` if it must start again in a new transaction.
 fn attempt(
     cx: &Context<'_>,
@@ -77,16 +90,10 @@ fn attempt(
     writes: Writes,
 ) -> Result<Option<Rows>> {
     let Some(task) = lock(cx, statement, transactions, writes)? else { return Ok(None) };
-    let rows = (task.work)(transactions);
-    if rows.is_err() {
-        // An aborted transaction finds its files gone. The abort is the cause to name.
-        if let Some(Err(lapse)) = transactions.main.txn.as_ref().map(Transaction::check_alive)
-            && lapse.is_aborted()
-        {
-            return Err(lapse.into());
-        }
-    }
-    let rows = rows?;
+    let rows = (task.work)(transactions).map_err(|error| match &transactions.main.txn {
+        Some(txn) => to_report(txn, error),
+        None => error,
+    })?;
     transactions.temporary.take().map(Transaction::commit).transpose()?;
     Ok(Some(rows))
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use skep_session::Warehouse;
+use skep_session::{ErrorKind, Warehouse};
 
 use crate::rig::{self, Rig, must, run, size};
 use crate::store::Fate;
@@ -24,6 +24,14 @@ enum Blow {
     Error(Fate),
     Kill,
     Pause,
+}
+
+/// What the user is told.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Verdict {
+    Done,
+    Failed,
+    Unknown,
 }
 
 /// The rows of each table.
@@ -70,10 +78,15 @@ impl Sweep {
         Arc::new(rig)
     }
 
-    fn act(&self, warehouse: &Warehouse) -> bool {
-        match self.operation {
-            "" => rig::pass(warehouse).is_ok_and(|errors| errors.is_empty()),
-            script => run(&mut rig::session(warehouse), script).is_ok(),
+    fn act(&self, warehouse: &Warehouse) -> Verdict {
+        if self.operation.is_empty() {
+            let is_clean = rig::pass(warehouse).is_ok_and(|errors| errors.is_empty());
+            return if is_clean { Verdict::Done } else { Verdict::Failed };
+        }
+        match run(&mut rig::session(warehouse), self.operation) {
+            Ok(_) => Verdict::Done,
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown => Verdict::Unknown,
+            Err(_) => Verdict::Failed,
         }
     }
 
@@ -82,7 +95,7 @@ impl Sweep {
         &self,
         rig: &Rig,
         strike: impl Fn(usize, &'static str) -> Fate + Send + Sync + 'static,
-    ) -> bool {
+    ) -> Verdict {
         // Other threads of the process wait here while one is paused.
         let made = Mutex::new(None);
         let hook = move |call| {
@@ -102,17 +115,17 @@ impl Sweep {
 
     fn fail(&self, target: usize, blow: Blow, [before, after]: &[Contents; 2]) {
         let rig = self.rig();
-        let acknowledged = self.attempt(&rig, move |call, _| match blow {
+        let verdict = self.attempt(&rig, move |call, _| match blow {
             Blow::Error(fate) if call == target => fate,
             Blow::Kill if call >= target => Fate::Fails,
             _ => Fate::Works,
         });
         rig.clock.advance(PAST_THE_TIMEOUT);
         let found = contents(&rig);
-        assert!(found == *after || (found == *before && !acknowledged), "{found:?}");
+        assert!(found == *after || (found == *before && verdict != Verdict::Done), "{found:?}");
         assert_stays(&rig, &found);
         if found != *after {
-            assert!(self.act(&rig.warehouse), "it cannot be run again");
+            assert_eq!(self.act(&rig.warehouse), Verdict::Done, "it cannot be run again");
             assert_stays(&rig, after);
         }
     }
@@ -152,10 +165,11 @@ impl Sweep {
         let before = contents(&rig);
         let calls = Arc::new(Mutex::new(Vec::new()));
         let noted = calls.clone();
-        assert!(self.attempt(&rig, move |_, call| {
+        let verdict = self.attempt(&rig, move |_, call| {
             noted.lock().push(call);
             Fate::Works
-        }));
+        });
+        assert_eq!(verdict, Verdict::Done);
         let ends = [before, contents(&rig)];
         let blows = [Blow::Pause, Blow::Kill, Blow::Error(Fate::Fails), Blow::Error(Fate::ReplyLost)];
         for (target, call) in calls.lock().iter().enumerate() {
@@ -245,6 +259,33 @@ fn plain_overwrite() {
     Sweep::new(PLAIN, overwrite)
         .meanwhile("INSERT OVERWRITE TABLE t VALUES (7, 1); INSERT INTO t VALUES (8, 1)")
         .run();
+}
+
+#[test]
+fn a_paused_plain_insert_that_others_finish_is_not_reported_as_undone() {
+    let both = "FROM (SELECT 3 AS id, 1 AS p) s INSERT INTO t SELECT id, p INSERT INTO u SELECT id";
+    for operation in ["INSERT INTO t VALUES (3, 1)", both] {
+        let sweep = Sweep { prepare: "CREATE TABLE u (id INT)", ..Sweep::new(PLAIN, operation) };
+        let mut verdicts = Vec::new();
+        // The pause comes later each time, until it misses the statement.
+        while verdicts.last() != Some(&Verdict::Done) {
+            let (rig, target) = (sweep.rig(), verdicts.len());
+            let (before, others) = (contents(&rig), rig.clone());
+            let verdict = sweep.attempt(&rig, move |call, _| {
+                if call == target {
+                    others.clock.advance(PAST_THE_TIMEOUT);
+                    std::thread::scope(|scope| scope.spawn(|| contents(&others)).join().ok());
+                }
+                Fate::Works
+            });
+            assert!(
+                verdict != Verdict::Failed || contents(&rig) == before,
+                "at call {target} of {operation}"
+            );
+            verdicts.push(verdict);
+        }
+        assert!(verdicts.contains(&Verdict::Unknown), "{verdicts:?}");
+    }
 }
 
 #[test]
