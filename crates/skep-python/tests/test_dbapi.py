@@ -110,13 +110,14 @@ def test_the_loser_of_a_conflict_can_tell(db, warehouse):
 
 def test_an_unknown_outcome_is_not_an_error_to_retry(db, warehouse, tmp_path):
     db.execute("CREATE DATABASE d")
+    db.execute("CREATE TABLE plain AS SELECT 1 AS n")
     (warehouse / "d.db").rmdir()
     (warehouse / "d.db").symlink_to(tmp_path / "disk")
     with pytest.raises(skep.OutcomeUnknownError) as raised:
-        db.execute("ALTER TABLE t RENAME TO d.t")
+        db.execute("ALTER TABLE plain RENAME TO d.plain")
     assert not isinstance(raised.value, skep.OperationalError)
     (tmp_path / "disk").mkdir()
-    assert db.execute("SELECT count(*) FROM d.t").fetchall() == [(0,)]
+    assert db.execute("SELECT n FROM d.plain").fetchall() == [(1,)]
 
 
 @pytest.mark.parametrize(
