@@ -54,12 +54,14 @@ pub use events::dump_events;
 pub use hash::{Bucketing, HashVersion, hash_columns};
 pub use layout::{
     CompactionInputs, CompactionKind, DataFile, DirKind, DirName, Item, ItemKind, Layout, Listing, State,
-    Survey, bucket_of_original, enclosing_delta, find_partitions, flushed_length, infer_columns, list_files,
-    list_rows, parse_bucket_file, survey,
+    Survey, bucket_of_original, enclosing_delta, find_partitions, flushed_length, infer_columns, is_in_delta,
+    list_files, list_rows, parse_bucket_file, survey,
 };
 pub use rewrite::Rewrite;
 pub use row_id::{RowIdSet, bucket_of, bucket_property, row_id_type};
-pub use scan::{Cache, Events, Output, Plan, Pruning, Read, RowFilter, Split, SplitReader, Table};
+pub use scan::{
+    Cache, Events, Output, Plan, Pruning, Read, RowCache, RowCacheUse, RowFilter, Split, SplitReader, Table,
+};
 pub use skep_core::Committed;
 pub use skep_orc::{Comparison, Literal, Matching, Predicate};
 pub use snapshot::{OwnWrite, Snapshot};

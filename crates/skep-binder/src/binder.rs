@@ -7,9 +7,10 @@ use datafusion::catalog::TableProvider;
 use skep_core::{Form, HiveType, TableName};
 use skep_functions::{Env, Result};
 use skep_hiveql::Position;
-use skep_hiveql::ast::{self, Cte};
+use skep_hiveql::ast;
 
 use crate::Stars;
+use crate::query::shared::Named;
 use crate::scope::Scope;
 
 /// A column of a [`Source`].
@@ -72,6 +73,10 @@ pub trait Catalog {
     fn changes(&mut self, name: &TableName, from: i64, to: Option<i64>) -> Result<Vec<Source>>;
     /// The one value of `query`, which a version is computed by.
     fn evaluate(&mut self, query: crate::Bound) -> Result<ArrayRef>;
+    /// Fails if the statement has been cancelled.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
     /// The values of the statement's `?`s, each an array of one. An `INSERT` of `VALUES` may have several
     /// sets, and adds its rows for each.
     fn parameters(&self) -> &[Vec<ArrayRef>] {
@@ -84,13 +89,15 @@ pub struct Binder<'a> {
     pub(crate) catalog: &'a mut dyn Catalog,
     pub(crate) env: Env,
     /// The `WITH` queries in scope, innermost last.
-    pub(crate) ctes: Vec<Cte>,
+    pub(crate) ctes: Vec<Named>,
     /// The scopes of the queries around the one being bound, innermost last.
     pub(crate) outer: Vec<Scope>,
     /// How many views and `WITH` queries are being expanded.
     pub(crate) depth: usize,
     /// How many relations the statement has, once views and `WITH` queries are expanded.
     pub(crate) relations: usize,
+    /// How many more there are in the `WITH` queries that are shared, each counted once.
+    pub(crate) shared_relations: usize,
     /// The set of parameters in use.
     pub(crate) parameter_set: usize,
     /// Those of the view being bound, if one is.
@@ -108,6 +115,7 @@ impl<'a> Binder<'a> {
             outer: Vec::new(),
             depth: 0,
             relations: 0,
+            shared_relations: 0,
             parameter_set: 0,
             stars: None,
             names: 0,

@@ -20,6 +20,7 @@ pub use change::{MergeKeys, ROW_ID};
 pub use correlation::tie_subqueries;
 pub use insert::{Target, TargetColumn, Write, WriteRows};
 pub use query::Bound;
+pub use query::shared::{SharedQuery, known_rows};
 pub use query::view::Stars;
 pub use reach::Reach;
 pub use upsert::Upsert;

@@ -40,7 +40,7 @@ pub enum Error {
     #[error(transparent)]
     Settings(#[from] SettingsError),
     #[error("{}", engine_message(.0))]
-    Engine(#[from] DataFusionError),
+    Engine(#[source] DataFusionError),
 
     #[error("table {name} does not exist{hint}")]
     NoSuchTable { name: TableName, hint: String },
@@ -88,6 +88,8 @@ pub enum Error {
     TemporaryInTransaction,
     #[error("the statement was cancelled")]
     Cancelled,
+    #[error("the statement was cancelled after {0:?}, by hive.query.timeout.seconds")]
+    TimedOut(std::time::Duration),
     #[error("cannot start the query threads: {0}")]
     Threads(std::io::Error),
     /// An executor's error, or the cluster's own.
@@ -137,6 +139,10 @@ pub(crate) fn engine_message(error: &DataFusionError) -> String {
 }
 
 impl Error {
+    pub(crate) fn unresolved_scan() -> Self {
+        Self::Bug("a scan was planned before its files were found".into())
+    }
+
     /// "cannot `action` `table`: `reason`".
     pub fn refused(action: &'static str, table: &TableName, reason: impl Into<String>) -> Self {
         Self::Refused { action, table: table.clone(), reason: reason.into() }
@@ -180,7 +186,7 @@ impl Error {
             Self::NotNull { .. } | Self::Check { .. } | Self::Cardinality(_) => Constraint,
             Self::TransactionFailed | Self::CommitOfFailed | Self::StreamFailed => Aborted,
             Self::BadRecord(_) => Data,
-            Self::Cancelled => Cancelled,
+            Self::Cancelled | Self::TimedOut(_) => Cancelled,
             Self::Cluster { kind, .. } => *kind,
             _ => Invalid,
         }
@@ -239,6 +245,18 @@ impl From<PlanError> for Error {
                 .downcast()
                 .map_or_else(|other| Self::Plan(Box::new(PlanError::Catalog(other))), |own| *own),
             other => Self::Plan(Box::new(other)),
+        }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    /// One of these that passed through a plan is itself again.
+    fn from(error: DataFusionError) -> Self {
+        match error {
+            DataFusionError::External(cause) => cause
+                .downcast()
+                .map_or_else(|other| Self::Engine(DataFusionError::External(other)), |own| *own),
+            other => Self::Engine(other),
         }
     }
 }

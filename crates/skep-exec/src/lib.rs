@@ -1,7 +1,7 @@
-//! The operators that read and write Skep's tables, and their form on a cluster.
+//! Plans queries, reads and writes Skep's tables for them, and sends them to a cluster.
 //!
-//! A [`Runner`] drives DataFusion for one statement. Its plans [`scan`] pieces of files, join within a bound on
-//! memory, and [`write`](mod@write) through a sink. The crates above share this one's [`Error`].
+//! A [`Runner`] serves one statement. The [`planner`] optimises its plans, which [`scan`] pieces of files, pass through
+//! the operators of `skep-operators`, and [`write`](mod@write) through a sink. The crates above share this one's [`Error`].
 //!
 //! Invariant: nothing here takes a lock or commits, and a plan's threads have stopped writing before its
 //! call returns.
@@ -9,9 +9,9 @@
 mod control;
 pub mod distributed;
 mod error;
-mod join;
-mod memory;
+pub mod memory;
 pub mod partition;
+pub mod planner;
 pub mod rewriter;
 mod rows;
 pub mod runner;
@@ -20,7 +20,7 @@ pub mod scan;
 mod verbatim;
 pub mod write;
 
-pub use control::Control;
+pub use control::{Control, IsAborted};
 pub use error::{Error, ErrorKind, Result};
 
 pub use rows::{Rows, batch_of, schema_of};

@@ -1,72 +1,45 @@
-//! The memory that one statement's operators share under `skep.memory.limit`.
+//! How `skep.memory.limit` is divided.
+//!
+//! Operators and the cache of decoded rows share three fifths of it, and the cache has only what the operators leave. The
+//! rest is for batches on their way, for writers, and for the allocator's slack.
 
-use std::fmt;
+use std::sync::{Arc, LazyLock};
 
-use datafusion::error::Result;
-use datafusion::execution::memory_pool::{
-    FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
-};
+use skep_acid::{RowCache, RowCacheUse};
+use skep_core::Settings;
+use skep_operators::{MemoryLimit, held_bytes};
 
-/// Operators that can spill share two thirds of the pool equally. Were they let fill it, one that cannot
-/// spill and starts late would fail.
-#[derive(Debug)]
-pub(crate) struct Pool {
-    all: GreedyMemoryPool,
-    spilling: FairSpillPool,
+/// The limit is on the process, so all its warehouses have one cache.
+static ROW_CACHE: LazyLock<Arc<RowCache>> = LazyLock::new(Arc::default);
+
+/// The bytes that operators may hold, if there is a limit.
+pub(crate) fn operator_bytes(settings: &Settings) -> Option<usize> {
+    settings.memory_limit.map(|limit| (limit / 5 * 3) as usize)
 }
 
-impl Pool {
-    pub fn new(bytes: usize) -> Self {
-        Self { all: GreedyMemoryPool::new(bytes), spilling: FairSpillPool::new(bytes / 3 * 2) }
-    }
-
-    fn share(&self, consumer: &MemoryConsumer) -> Option<&FairSpillPool> {
-        consumer.can_spill().then_some(&self.spilling)
-    }
-}
-
-impl fmt::Display for Pool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.all.fmt(f)
+pub(crate) fn limit(settings: &Settings) -> MemoryLimit {
+    MemoryLimit {
+        bytes: operator_bytes(settings).unwrap_or(usize::MAX),
+        make_room: |free| ROW_CACHE.shrink_to(free),
     }
 }
 
-impl MemoryPool for Pool {
-    fn name(&self) -> &str {
-        "skep"
-    }
+/// What a statement does with the cache of decoded rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caching {
+    /// It keeps what it decodes, as a query does.
+    Fill,
+    /// It takes what is there. A write wants a few rows of many columns, which nobody may ask for again.
+    Find,
+}
 
-    fn register(&self, consumer: &MemoryConsumer) {
-        self.share(consumer).inspect(|share| share.register(consumer));
-    }
-
-    fn unregister(&self, consumer: &MemoryConsumer) {
-        self.share(consumer).inspect(|share| share.unregister(consumer));
-    }
-
-    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.share(reservation.consumer()).inspect(|share| share.grow(reservation, bytes));
-        self.all.grow(reservation, bytes);
-    }
-
-    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.share(reservation.consumer()).inspect(|share| share.shrink(reservation, bytes));
-        self.all.shrink(reservation, bytes);
-    }
-
-    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
-        let share = self.share(reservation.consumer());
-        share.map_or(Ok(()), |share| share.try_grow(reservation, bytes))?;
-        self.all.try_grow(reservation, bytes).inspect_err(|_| {
-            share.inspect(|share| share.shrink(reservation, bytes));
-        })
-    }
-
-    fn reserved(&self) -> usize {
-        self.all.reserved()
-    }
-
-    fn memory_limit(&self) -> MemoryLimit {
-        self.all.memory_limit()
-    }
+/// A statement's use of the cache, unless that is turned off.
+pub fn row_cache(settings: &Settings, caching: Caching) -> Option<Arc<RowCacheUse>> {
+    let size = Some(settings.cache_size as usize).filter(|size| *size > 0)?;
+    let shared = limit(settings).bytes;
+    let capacity = move || size.min(shared.saturating_sub(held_bytes()));
+    Some(Arc::new(match caching {
+        Caching::Fill => RowCacheUse::filling(ROW_CACHE.clone(), capacity),
+        Caching::Find => RowCacheUse::finding(ROW_CACHE.clone()),
+    }))
 }

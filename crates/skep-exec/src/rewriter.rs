@@ -103,7 +103,7 @@ fn compact(
 /// The rows of `pieces`, exactly as stored, in the order `order_by`.
 pub fn ordered(runner: &Runner, table: &Table, pieces: Vec<Piece>, order_by: Option<&str>) -> Result<Bound> {
     let shape = Shape::new(table.fields(), Vec::new(), Form::Query, true);
-    let mut source = Provider::source(runner, shape, Origin::Pieces(table.name.to_string(), pieces));
+    let mut source = Provider::source(runner, shape, Origin::Pieces(table.name.to_string(), pieces.into()));
     // `*` takes each lossless twin, and the keys find the columns that queries compute on.
     for index in 0..table.columns.len() {
         if let Some(twin) = source.columns[index].lossless.take() {

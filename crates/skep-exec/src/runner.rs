@@ -1,37 +1,25 @@
-//! Drives DataFusion for one statement: optimises plans, and runs them on the query threads.
+//! Plans one statement's queries, and runs them.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 
 use arrow::array::RecordBatch;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
-use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-use datafusion::prelude::SessionConfig;
-use futures::StreamExt;
+use skep_acid::RowCacheUse;
 use skep_core::Settings;
+use skep_core::settings::Optimization;
 use skep_core::storage::Storage;
 use skep_formats::Remarks;
 use skep_functions::{Conventions, Env};
+use skep_operators::{Node, Run, STACK_BYTES, Shortcuts, Source, Stream, Wants};
 use skep_values::Tz;
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 
-use crate::distributed::{Cluster, Plan, listener};
-use crate::join::with_spilling_joins;
-use crate::memory::Pool;
-use crate::scan::{connect_joins, with_sent_scans};
-use crate::{Control, Error, Result, runtime};
-
-/// The share of `skep.memory.limit` that DataFusion's operators get. Writers and scans use the rest.
-const OPERATORS_SHARE: f64 = 0.6;
-
-/// A merge opens one spilled run for each so many bytes of its stream's share of the pool.
-const SPILLED_RUN_BYTES: usize = 32 << 20;
-/// Up to these sizes a join's table is built once for all threads, which spares shuffling the other side.
-const SHARED_TABLE_BYTES: usize = 32 << 20;
-const SHARED_TABLE_ROWS: usize = 1 << 20;
+use crate::distributed::{Cluster, Plan, listener, planning, with_subquery_values};
+use crate::runtime::{self, TICK};
+use crate::scan::{Foreign, leaf, with_sent_scans};
+use crate::{Control, Error, Result, memory, planner};
 
 /// What reading and writing rows needs. It holds no metastore. Clones share their remarks.
 #[derive(Clone, Debug)]
@@ -48,6 +36,8 @@ pub struct Runner {
     pub remarks: Remarks,
     /// Where it may run, if it is large.
     pub cluster: Option<Arc<dyn Cluster>>,
+    /// Where its scans may find decoded rows.
+    pub row_cache: Option<Arc<RowCacheUse>>,
 }
 
 /// Where a plan runs.
@@ -61,13 +51,22 @@ pub enum Spread {
     Cluster,
 }
 
-/// A physical plan, ready to run once.
+/// The operators that run a plan in this process.
+#[derive(Clone)]
+pub enum Operators {
+    /// Skep's.
+    Own(Arc<Node>),
+    /// DataFusion's, which `skep.optimizer.disabled` can ask for.
+    Foreign(Arc<Foreign>),
+}
+
+/// A plan that is ready to run once.
 pub struct Execution {
-    /// Its operators.
-    pub plan: Arc<dyn ExecutionPlan>,
-    /// Whether it was planned for the cluster. It can still run here.
-    pub is_for_cluster: bool,
-    context: Arc<TaskContext>,
+    /// What runs it here.
+    pub operators: Operators,
+    /// What to send to the cluster, if it was planned for that. It can still run here.
+    pub for_cluster: Option<Plan>,
+    threads: usize,
 }
 
 /// Takes the batches of one of a plan's streams.
@@ -80,8 +79,8 @@ pub trait Consumer: Send + 'static {
 
 /// A running plan's batches. Dropping it stops the plan.
 pub struct Batches {
-    receiver: mpsc::Receiver<RecordBatch>,
-    pump: JoinSet<Result<()>>,
+    receiver: mpsc::Receiver<Result<RecordBatch>>,
+    run: Run,
     control: Arc<Control>,
 }
 
@@ -98,13 +97,26 @@ pub fn zone(settings: &Settings) -> Result<Tz> {
         .map_err(|_| Error::Unsupported(format!("the time zone {name}; name a region, such as Asia/Kolkata")))
 }
 
-/// The bytes that DataFusion's operators may hold, if there is a limit.
-pub(crate) fn pool_bytes(settings: &Settings) -> Option<usize> {
-    settings.memory_limit.map(|limit| (limit as f64 * OPERATORS_SHARE) as usize)
+impl Operators {
+    fn start(&self, run: &Run) -> skep_operators::Result<Vec<Stream>> {
+        match self {
+            Self::Own(root) => root.start(run, &Wants::default()),
+            Self::Foreign(plan) => plan.start(run, &Wants::default()),
+        }
+    }
+
+    /// The lines of `EXPLAIN`, or once it has run those of `EXPLAIN ANALYZE`.
+    pub fn explain(&self, has_run: bool) -> Vec<String> {
+        match self {
+            Self::Own(root) if has_run => root.explain_analyzed(),
+            Self::Own(root) => root.explain(),
+            Self::Foreign(plan) => plan.explain(has_run),
+        }
+    }
 }
 
 impl Runner {
-    /// A runner without a cluster. It fails if `settings` name an unknown zone.
+    /// A runner without a cluster or a cache. It fails if `settings` name an unknown zone.
     pub fn new(storage: Arc<dyn Storage>, settings: &Settings, control: Arc<Control>) -> Result<Self> {
         let env = Env {
             database: "default".into(),
@@ -114,7 +126,15 @@ impl Runner {
             now: 0,
         };
         let settings = settings.clone();
-        Ok(Self { storage, settings, env, control, remarks: Remarks::default(), cluster: None })
+        Ok(Self {
+            storage,
+            settings,
+            env,
+            control,
+            remarks: Remarks::default(),
+            cluster: None,
+            row_cache: None,
+        })
     }
 
     /// Turns what reads and writes have got past so far into warnings.
@@ -129,69 +149,71 @@ impl Runner {
         if self.settings.threads == 0 { *CORES } else { self.settings.threads.min(1024) }
     }
 
-    fn state(&self, spread: Spread) -> Result<SessionState> {
-        let streams = match spread {
-            Spread::OneThread => 1,
-            Spread::Threads => self.threads(),
-            Spread::Cluster => self.settings.cluster_streams.min(1024),
-        };
-        let mut config = SessionConfig::new()
-            .with_target_partitions(streams)
-            .with_create_default_catalog_and_schema(false);
-        let optimizer = &mut config.options_mut().optimizer;
-        optimizer.hash_join_single_partition_threshold = SHARED_TABLE_BYTES;
-        optimizer.hash_join_single_partition_threshold_rows = SHARED_TABLE_ROWS;
-        let mut resources = RuntimeEnvBuilder::new();
-        if let Some(pool) = pool_bytes(&self.settings) {
-            // Left to itself, a merge of spilled runs opens as many as fit, and starves the other sorts.
-            let runs = (pool / streams / SPILLED_RUN_BYTES).max(2);
-            resources =
-                resources.with_memory_pool(Arc::new(Pool::new(pool))).with_max_spill_merge_fan_in(runs);
-            let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-            *reserve = (*reserve).min(pool / 8 / streams);
-        }
-        if let (Some(cluster), Spread::Cluster) = (&self.cluster, spread) {
-            config = cluster.configure(config);
-        }
-        Ok(SessionStateBuilder::new()
-            .with_session_id(String::new())
-            .with_config(config)
-            .with_runtime_env(resources.build_arc()?)
-            .build())
-    }
-
-    /// `plan`, optimised.
+    /// `plan`, optimised as far as that goes without knowing what its tables hold.
     pub fn optimize(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
-        Ok(self.state(Spread::OneThread)?.optimize(plan)?)
+        planner::optimize(plan.clone(), &self.control)
     }
 
     /// Plans an optimised `plan` whose scans are resolved.
     pub fn physical(&self, plan: &LogicalPlan, spread: Spread) -> Result<Execution> {
-        let (state, is_for_cluster) = (self.state(spread)?, spread == Spread::Cluster);
-        let planner = DefaultPhysicalPlanner::default();
-        let mut plan = runtime::wait(planner.create_physical_plan(plan, &state), || self.control.check())??;
-        if is_for_cluster {
-            plan = with_sent_scans(plan)?;
-        } else {
-            connect_joins(&plan)?;
-            plan = pool_bytes(&self.settings).into_iter().try_fold(plan, with_spilling_joins)?;
+        let uses = |optimization| self.settings.uses(optimization);
+        let mut plan = plan.clone();
+        if spread == Spread::Cluster || !uses(Optimization::Operators) {
+            plan = planner::unshared(plan)?;
         }
-        Ok(Execution { plan, is_for_cluster, context: state.task_ctx() })
+        if uses(Optimization::JoinOrder) {
+            plan = planner::order_joins(plan, &self.control)?;
+        }
+        let mut for_cluster = None;
+        if spread == Spread::Cluster {
+            plan = with_subquery_values(self, plan)?;
+            for_cluster = Some(with_sent_scans(planning::physical(
+                self,
+                plan.clone(),
+                &planning::state(self, spread)?,
+            )?)?);
+        }
+        let spread = if spread == Spread::OneThread { spread } else { Spread::Threads };
+        let operators = if uses(Optimization::Operators) {
+            let shortcuts = Shortcuts {
+                join_filters: uses(Optimization::JoinFilters),
+                shared_results: uses(Optimization::SharedResults),
+            };
+            Operators::Own(skep_operators::lower(&plan, shortcuts, &|scan| Ok(leaf(self, scan)?))?)
+        } else {
+            let state = planning::state(self, spread)?;
+            Operators::Foreign(Arc::new(Foreign::new(self, planning::physical(self, plan, &state)?, &state)))
+        };
+        let threads = if spread == Spread::OneThread { 1 } else { self.threads() };
+        Ok(Execution { operators, for_cluster, threads })
+    }
+
+    fn run(&self, threads: usize) -> Run {
+        let control = self.control.clone();
+        Run::new(threads, memory::limit(&self.settings), move || Ok(control.check()?))
     }
 
     /// Starts `execution`, and gives all its rows as one stream.
-    pub fn stream(&self, Execution { plan, is_for_cluster, context }: Execution) -> Result<Batches> {
-        if is_for_cluster && let Some(batches) = self.ship(plan.clone())? {
+    pub fn stream(&self, Execution { operators, for_cluster, threads }: Execution) -> Result<Batches> {
+        if let Some(plan) = for_cluster
+            && let Some(batches) = self.ship(plan)?
+        {
             return Ok(batches);
         }
-        self.pump(|| execute_stream(plan, context))
+        self.pump(threads, move |run| operators.start(run))
     }
 
     /// Starts `plan` on the cluster, unless it cannot be sent.
     pub fn ship(&self, plan: Plan) -> Result<Option<Batches>> {
         let Some(cluster) = &self.cluster else { return Ok(None) };
-        let rows = cluster.submit(plan, self.state(Spread::Cluster)?.config(), listener(self));
-        rows.map_err(|error| self.stay(&error.message())).ok().map(|rows| self.pump(|| Ok(rows))).transpose()
+        let pool = runtime::pool(self.threads())?;
+        match cluster.submit(plan, planning::state(self, Spread::Cluster)?.config(), listener(self)) {
+            Ok(rows) => self.pump(1, move |run| Ok(vec![runtime::blocking(rows, pool, run)])).map(Some),
+            Err(error) => {
+                self.stay(&error.message());
+                Ok(None)
+            }
+        }
     }
 
     /// Says why work that was meant for the cluster runs here.
@@ -199,66 +221,66 @@ impl Runner {
         self.control.warn(format!("the statement did not run on the cluster: {obstacle}"));
     }
 
+    /// Reads the streams that `start` gives, on threads of their own.
     fn pump(
         &self,
-        start: impl FnOnce() -> datafusion::error::Result<SendableRecordBatchStream> + Send + 'static,
+        threads: usize,
+        start: impl FnOnce(&Run) -> skep_operators::Result<Vec<Stream>> + Send + 'static,
     ) -> Result<Batches> {
-        let ((sender, receiver), mut pump) = (mpsc::channel(2), JoinSet::new());
-        let work = async move {
-            let mut stream = start()?;
-            while let Some(batch) = stream.next().await.transpose()? {
-                if batch.num_rows() > 0 && sender.send(batch).await.is_err() {
-                    break;
+        let (sender, receiver) = mpsc::sync_channel(2);
+        let batches = Batches { receiver, run: self.run(threads), control: self.control.clone() };
+        let run = batches.run.clone();
+        let send_all = {
+            let sender = sender.clone();
+            move |stream: Stream| {
+                for batch in stream {
+                    sender.send(Ok(batch?)).map_err(|_| Error::Cancelled)?;
                 }
+                Ok(())
             }
-            Ok(())
         };
-        pump.spawn_on(work, &runtime::pool(self.threads())?);
-        Ok(Batches { receiver, pump, control: self.control.clone() })
+        let work = AssertUnwindSafe(move || Ok(run.each(start(&run)?, send_all)?));
+        let report = move || {
+            if let Err(error) = catch_unwind(work).unwrap_or_else(|panic| Err(Error::from_panic(panic))) {
+                // It fails only if nobody is left to tell.
+                _ = sender.send(Err(error));
+            }
+        };
+        thread::Builder::new()
+            .name("skep-query".into())
+            .stack_size(STACK_BYTES)
+            .spawn(report)
+            .map_err(Error::Threads)?;
+        Ok(batches)
     }
 
     /// Runs `execution` to its end, with a consumer for each of its streams. Whatever the result, every
     /// consumer has been dropped by the time this returns.
-    pub fn drain<C: Consumer>(
-        &self,
-        execution: Execution,
-        mut consumer: impl FnMut(usize) -> C,
-    ) -> Result<()> {
-        let (pool, mut tasks) = (runtime::pool(self.threads())?, JoinSet::new());
-        for number in 0..execution.plan.output_partitioning().partition_count() {
-            let (plan, context, mut consumer) =
-                (execution.plan.clone(), execution.context.clone(), consumer(number));
-            let work = async move {
-                let mut stream = plan.execute(number, context)?;
-                while let Some(batch) = stream.next().await.transpose()? {
-                    consumer.take(batch)?;
-                }
-                consumer.finish()
-            };
-            tasks.spawn_on(work, &pool);
-        }
-        let all = async {
-            while let Some(finished) = tasks.join_next().await {
-                finished??;
+    pub fn drain<C: Consumer>(&self, execution: Execution, consumer: impl FnMut(usize) -> C) -> Result<()> {
+        let run = self.run(execution.threads);
+        let streams = execution.operators.start(&run)?;
+        let consumers = (0..streams.len()).map(consumer);
+        run.each(streams.into_iter().zip(consumers).collect(), |(stream, mut consumer)| {
+            for batch in stream {
+                consumer.take(batch?)?;
             }
-            Ok(())
-        };
-        let result = runtime::wait(all, || self.control.check());
-        runtime::wait(tasks.shutdown(), || Ok(()))?;
-        result?
+            Ok(consumer.finish()?)
+        })?;
+        Ok(())
     }
 }
 
 impl Batches {
     /// The next batch, unless `check` fails first.
     pub fn next_unless(&mut self, check: impl Fn() -> Result<()>) -> Result<Option<RecordBatch>> {
-        let next = async {
-            match self.receiver.recv().await {
-                Some(batch) => Ok(Some(batch)),
-                None => self.pump.join_next().await.transpose()?.transpose().map(|_| None),
+        loop {
+            check()?;
+            match self.receiver.recv_timeout(TICK) {
+                Ok(batch) => return batch.map(Some),
+                Err(RecvTimeoutError::Disconnected) => return Ok(None),
+                Err(RecvTimeoutError::Timeout) => {}
             }
-        };
-        runtime::wait(next, check)?
+        }
     }
 }
 
@@ -268,5 +290,11 @@ impl Iterator for Batches {
     fn next(&mut self) -> Option<Self::Item> {
         let control = self.control.clone();
         self.next_unless(|| control.check()).transpose()
+    }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        self.run.stop();
     }
 }

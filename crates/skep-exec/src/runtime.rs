@@ -1,4 +1,4 @@
-//! The threads that queries run on, and waiting for them from any other thread.
+//! Deep stacks, and waiting for DataFusion's asynchronous code from a plain thread.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -7,15 +7,18 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use datafusion::execution::SendableRecordBatchStream;
+use futures::StreamExt;
 use parking_lot::Mutex;
+use skep_operators::{Run, STACK_BYTES, Stream, stream};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::{Error, Result};
 
-/// Enough for a plan as deep as the parser allows. Only the pages that are touched cost memory.
-pub(crate) const STACK_BYTES: usize = 256 << 20;
+/// How long a thread waits before it looks whether its statement has been cancelled.
+pub(crate) const TICK: Duration = Duration::from_millis(20);
 
-/// The process's pool of `threads` threads, which starts on first use.
+/// The process's pool of `threads` threads for DataFusion's tasks, which starts on first use.
 pub fn pool(threads: usize) -> Result<Handle> {
     static POOLS: Mutex<BTreeMap<usize, Runtime>> = Mutex::new(BTreeMap::new());
     let mut pools = POOLS.lock();
@@ -23,7 +26,7 @@ pub fn pool(threads: usize) -> Result<Handle> {
         return Ok(pool.handle().clone());
     }
     let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(threads).thread_name("skep-query").thread_stack_size(STACK_BYTES);
+    builder.worker_threads(threads).thread_name("skep-task").thread_stack_size(STACK_BYTES);
     Ok(pools.entry(threads).or_insert(builder.build().map_err(Error::Threads)?).handle().clone())
 }
 
@@ -51,7 +54,16 @@ pub fn wait<T>(future: impl Future<Output = T>, check: impl Fn() -> Result<()>) 
         check()?;
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(value) => return Ok(value),
-            Poll::Pending => thread::park_timeout(Duration::from_millis(20)),
+            Poll::Pending => thread::park_timeout(TICK),
         }
     }
+}
+
+/// `rows`, whose tasks go to `pool`, as a stream of `run`.
+pub(crate) fn blocking(mut rows: SendableRecordBatchStream, pool: Handle, run: &Run) -> Stream {
+    let run = run.clone();
+    stream::from_fn(move || {
+        let _inside = pool.enter();
+        wait(rows.next(), || Ok(run.check()?))?.transpose()
+    })
 }

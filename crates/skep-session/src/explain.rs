@@ -1,6 +1,5 @@
 //! `EXPLAIN`, `EXPLAIN ANALYZE` and `EXPLAIN LOCKS`.
 
-use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use skep_exec::runner::Spread;
 use skep_hiveql::ast::{ExplainKind, Statement};
 use skep_txn::lock_list;
@@ -38,15 +37,13 @@ pub(crate) fn prepare<'a>(
                 spread = Spread::Threads;
             }
             let execution = cx.physical(&plan, spread)?;
-            let plan = execution.plan.clone();
-            let display = match kind {
-                ExplainKind::Analyze => {
-                    cx.stream(execution)?.try_for_each(|batch| batch.map(drop))?;
-                    DisplayableExecutionPlan::with_metrics(&*plan)
-                }
-                _ => DisplayableExecutionPlan::new(&*plan),
-            };
-            lines.extend(display.indent(false).to_string().lines().map(|line| format!("{indent}{line}")));
+            let operators = execution.operators.clone();
+            if kind == ExplainKind::Analyze {
+                cx.stream(execution)?.try_for_each(|batch| batch.map(drop))?;
+            }
+            lines.extend(
+                operators.explain(kind == ExplainKind::Analyze).iter().map(|line| format!("{indent}{line}")),
+            );
         }
         Rows::of_text(["explain"], lines.into_iter().map(|line| [line]))
     });

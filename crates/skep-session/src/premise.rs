@@ -74,10 +74,14 @@ impl Keys {
         let pieces = self.newer_rows(warehouse, &reader, table, partitions, &shape)?;
         let mut is_matched = false;
         if !pieces.is_empty() {
-            let origin = Origin::Pieces(table.name.to_string(), pieces);
+            let origin = Origin::Pieces(table.name.to_string(), pieces.into());
             let mut target = scan.node.clone();
-            target.source =
-                provider_as_source(Arc::new(Provider { runner: self.runner.clone(), shape, origin }));
+            target.source = provider_as_source(Arc::new(Provider {
+                runner: self.runner.clone(),
+                shape,
+                origin,
+                identity: None,
+            }));
             let target = LogicalPlan::TableScan(target);
             let query = self.runner.optimize(&self.upsert.first_match(rows, target)?)?;
             let mut matches = self.runner.stream(self.runner.physical(&query, Spread::OneThread)?)?;

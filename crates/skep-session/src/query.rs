@@ -1,12 +1,11 @@
 //! A query from its syntax tree to its rows.
 
 use arrow::array::ArrayRef;
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use skep_binder::{Binder, Bound, Reach};
 use skep_core::{Field, Form, TableName};
-use skep_exec::distributed::with_subquery_values;
+use skep_exec::planner::{for_each_node, map_scans};
 use skep_exec::runner::{Execution, Spread};
 use skep_exec::scan::TableScan;
 use skep_hiveql::ast;
@@ -58,14 +57,14 @@ pub(crate) struct Computed {
 impl Query {
     pub fn new(cx: &Context<'_>, plan: &LogicalPlan, assumed: Vec<Table>) -> Result<Self> {
         let (plan, mut accesses) = (cx.optimize(&skep_binder::tie_subqueries(plan.clone())?)?, Vec::new());
-        plan.apply_with_subqueries(|node| {
+        for_each_node(&plan, &mut |node| {
             if node.contains_outer_reference() {
                 return Err(Error::Unsupported(CORRELATION.into()).into());
             }
             if let Some(scan) = TableScan::of(node) {
                 accesses.extend(read::accesses(&scan, cx)?);
             }
-            Ok(TreeNodeRecursion::Continue)
+            Ok(())
         })?;
         // Views, and tables whose scans the optimiser removed, must stay as they are too.
         let unread = |table: &&Table| {
@@ -123,25 +122,15 @@ impl Query {
         cx: &Context<'_>,
         transactions: &mut Transactions<'_>,
     ) -> Result<(LogicalPlan, Spread)> {
-        let (mut resolver, mut failure) = (Resolver::new(cx, transactions, self), None);
-        let plan = self.plan.clone().transform_up_with_subqueries(|node| match resolver.resolve(&node) {
-            Ok(Some(resolved)) => Ok(Transformed::yes(resolved)),
-            Ok(None) => Ok(Transformed::no(node)),
-            // Kept whole, so that the caller can tell whether to try again.
-            Err(error) => {
-                failure = Some(error);
-                Ok(Transformed::new(node, false, TreeNodeRecursion::Stop))
-            }
-        })?;
-        failure.map_or(Ok((plan.data, resolver.spread(self.stays))), Err)
+        let mut resolver = Resolver::new(cx, transactions, self);
+        let plan = map_scans(self.plan.clone(), &mut |node| Ok(resolver.resolve(node)?))?;
+        Ok((plan, resolver.spread(self.stays)))
     }
 
     /// Finds the files that the snapshot reads, and plans the rest.
     pub fn execution(&self, cx: &Context<'_>, transactions: &mut Transactions<'_>) -> Result<Execution> {
-        match self.resolved(cx, transactions)? {
-            (plan, Spread::Cluster) => cx.physical(&with_subquery_values(cx, plan)?, Spread::Cluster),
-            (plan, spread) => cx.physical(&plan, spread),
-        }
+        let (plan, spread) = self.resolved(cx, transactions)?;
+        cx.physical(&plan, spread)
     }
 
     pub fn rows(

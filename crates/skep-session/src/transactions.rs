@@ -1,8 +1,10 @@
 //! The transactions that a statement runs in: its own or a `BEGIN` block's, and one for temporary tables.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use skep_core::{Settings, TableName};
+use skep_exec::IsAborted;
 use skep_metastore::Table;
 use skep_txn::{Access, Operation, Transaction};
 
@@ -24,10 +26,24 @@ pub(crate) struct Main {
     pub is_serializable: bool,
     /// What later commits must not have overturned.
     pub premises: Vec<Premise>,
+    /// What a long statement asks, for as long as this lasts.
+    pub is_aborted: Option<Arc<IsAborted>>,
 }
 
 impl Main {
+    /// Has `ABORT TRANSACTIONS` end the running statement, which would otherwise find out only as it commits.
+    pub fn cancel_if_aborted(&mut self, control: &Control) {
+        let Some(txn) = &self.txn else { return };
+        let engine = txn.engine().clone();
+        let id = txn.id();
+        let is_aborted = move || {
+            engine.metastore().check_txn(id).is_err_and(|error| skep_txn::Error::from(error).is_aborted())
+        };
+        control.watch(self.is_aborted.insert(Arc::new(is_aborted)));
+    }
+
     pub fn commit(self, warehouse: &Warehouse, settings: &Settings, control: &Control) -> Result<()> {
+        drop(self.is_aborted);
         if let Some(txn) = self.txn {
             let committed = txn.commit_examining(|table, partitions| {
                 for premise in self.premises.iter().filter(|premise| premise.table.id == table) {

@@ -12,6 +12,11 @@ use super::names::{SIDE_FILE_SUFFIX, bucket_of_original, parse_bucket_file};
 use super::{DirKind, DirName, Item, Layout, State};
 use crate::error::{Error, Result};
 
+/// Whether `file` lies right in a base or delta.
+pub fn is_in_delta(file: &Path) -> bool {
+    file.parent().and_then(Path::file_name).and_then(|dir| DirName::parse(dir.to_str()?)).is_some()
+}
+
 /// A file of any format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataFile {

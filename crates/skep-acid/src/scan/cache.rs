@@ -1,56 +1,35 @@
 //! Remembers what was learned from files that never change.
-//!
-//! Entries live in two generations. When the young one is full it replaces the old, and a hit in the old one
-//! moves back. That approximates least-recently-used eviction with no bookkeeping on a hit.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use super::lru::Lru;
 
 /// A table's id, a path, and for a file the length that was read.
-type Key = (u64, PathBuf, Option<u64>);
-/// A value and its size in bytes.
-type Entry = (Arc<dyn Any + Send + Sync>, usize);
+type Key = (u64, OsString, Option<u64>);
 
 /// Directory listings, footers and deleted row ids, shared by every scan. It holds no rows and no open files.
 pub struct Cache {
     capacity: usize,
-    generations: Mutex<Generations>,
-}
-
-#[derive(Default)]
-struct Generations {
-    young: HashMap<Key, Entry>,
-    young_bytes: usize,
-    old: HashMap<Key, Entry>,
+    entries: Lru<Key, Arc<dyn Any + Send + Sync>>,
 }
 
 impl Cache {
     /// A cache of about `capacity` bytes.
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, generations: Mutex::default() }
+        Self { capacity, entries: Lru::default() }
     }
 
-    pub(super) fn get<T: Any + Send + Sync>(
-        &self,
-        table: u64,
-        path: &Path,
-        length: Option<u64>,
-    ) -> Option<Arc<T>> {
-        let (key, mut generations) = ((table, path.to_owned(), length), self.generations.lock());
-        if let Some((value, _)) = generations.young.get(&key) {
-            return value.clone().downcast().ok();
-        }
-        let (value, size) = generations.old.remove(&key)?;
-        generations.insert(key, (value.clone(), size), self.capacity / 2);
-        value.downcast().ok()
+    /// What was learned of the first `length` bytes of a table's file, or of all of a directory.
+    pub fn get<T: Any + Send + Sync>(&self, table: u64, path: &Path, length: Option<u64>) -> Option<Arc<T>> {
+        self.entries.get(&(table, path.into(), length))?.downcast().ok()
     }
 
-    pub(super) fn put<T: Any + Send + Sync>(
+    /// Keeps a `value` of about `size` bytes for [`get`](Self::get).
+    pub fn put<T: Any + Send + Sync>(
         &self,
         table: u64,
         path: &Path,
@@ -58,21 +37,7 @@ impl Cache {
         value: Arc<T>,
         size: usize,
     ) {
-        let size = size + path.as_os_str().len() + size_of::<(Key, Entry)>();
-        self.generations.lock().insert((table, path.to_owned(), length), (value, size), self.capacity / 2);
-    }
-}
-
-impl Generations {
-    fn insert(&mut self, key: Key, entry: Entry, limit: usize) {
-        if entry.1 > limit {
-            return;
-        }
-        if self.young_bytes + entry.1 > limit {
-            (self.old, self.young_bytes) = (std::mem::take(&mut self.young), 0);
-        }
-        self.young_bytes += entry.1;
-        self.young.insert(key, entry);
+        self.entries.put((table, path.into(), length), value, size + path.as_os_str().len(), self.capacity);
     }
 }
 
@@ -101,7 +66,7 @@ mod tests {
             assert_eq!(cache.get(1, path, Some(0)), Some(Arc::new(0u64)));
         }
         assert_eq!(cache.get::<u64>(2, path, Some(0)), None);
-        let generations = cache.generations.lock();
-        assert!(generations.young.len() + generations.old.len() <= 10);
+        let kept = (0..100).filter(|length| cache.get::<u64>(1, path, Some(*length)).is_some());
+        assert!((5..=10).contains(&kept.count()));
     }
 }

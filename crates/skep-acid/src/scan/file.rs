@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Int32Type, Int64Type};
@@ -17,6 +19,8 @@ use crate::row_id::{RowIdSet, RowIds};
 use crate::snapshot::Snapshot;
 
 pub struct FileFacts {
+    /// If the file never changes, a number that no other file has in this process.
+    pub number: Option<u64>,
     pub tail: Arc<Tail>,
     /// The event columns, unless it is a plain file.
     pub header: Option<Vec<Column>>,
@@ -64,11 +68,22 @@ impl Table {
     /// The facts of a file in a directory of `kind`. Originals have no kind, and since their names may
     /// recur with other contents, are not cached.
     pub(super) fn facts(&self, file: &BucketFile, kind: Option<DirKind>) -> Result<Arc<FileFacts>> {
-        let cache = self.cache.as_ref().filter(|_| kind.is_some());
+        self.cached_facts(file, kind, kind.is_some())
+    }
+
+    pub(super) fn cached_facts(
+        &self,
+        file: &BucketFile,
+        kind: Option<DirKind>,
+        is_final: bool,
+    ) -> Result<Arc<FileFacts>> {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let cache = self.cache.as_ref().filter(|_| is_final);
         if let Some(facts) = cache.and_then(|(cache, id)| cache.get(*id, &file.path, Some(file.length))) {
             return Ok(facts);
         }
-        let facts = Arc::new(self.read_facts(file, kind)?);
+        let number = cache.map(|_| NUMBERS.fetch_add(1, Relaxed));
+        let facts = Arc::new(FileFacts { number, ..self.read_facts(file, kind)? });
         if let Some((cache, id)) = cache {
             cache.put(*id, &file.path, Some(file.length), facts.clone(), facts.memory_size());
         }
@@ -80,7 +95,14 @@ impl Table {
         let handle = self.storage.open(&file.path)?;
         let tail = Arc::new(Tail::read(&handle, Some(file.length))?);
         let header = kind.and(events::row_fields(&tail)).map(|_| events::header_columns(&tail));
-        let mut facts = FileFacts { tail, header, mixed: false, version_1: false, changes: BTreeMap::new() };
+        let mut facts = FileFacts {
+            number: None,
+            tail,
+            header,
+            mixed: false,
+            version_1: false,
+            changes: BTreeMap::new(),
+        };
         let Some(header) = &facts.header else {
             let allowed = (file.may_be_plain && kind != Some(DirKind::DeleteDelta)) || facts.tail.rows() == 0;
             return if allowed { Ok(facts) } else { Err(refuse("it lacks the event columns")) };

@@ -11,8 +11,8 @@ use arrow::error::ArrowError;
 use super::read::Output;
 use crate::error::Result;
 
-/// A hint is judged once it has seen this many rows of a split.
-const TRIAL_ROWS: usize = 16_000;
+/// A hint that nearly all of a batch passes is not tried on this many of the next.
+const RESTING_BATCHES: usize = 7;
 
 type Test = dyn Fn(&RecordBatch) -> Result<BooleanArray, ArrowError> + Send + Sync;
 
@@ -39,7 +39,7 @@ impl RowFilter {
         Self(vec![Condition { inputs, test: Arc::new(test), is_hint: false }])
     }
 
-    /// Makes the conditions optional: the scan gives one up for the rest of a split if most rows pass it.
+    /// Makes the conditions optional: the scan seldom tries one while most rows pass it.
     pub fn as_hint(mut self) -> Self {
         self.0.iter_mut().for_each(|condition| condition.is_hint = true);
         self
@@ -63,17 +63,21 @@ pub(super) struct Stage {
     pub condition: Condition,
     /// That of its inputs.
     pub schema: SchemaRef,
-    seen: usize,
-    passed: usize,
+    /// For how many more batches it rests, counting this one.
+    resting: usize,
 }
 
 impl Stage {
     pub fn new(condition: Condition, schema: SchemaRef) -> Self {
-        Self { condition, schema, seen: 0, passed: 0 }
+        Self { condition, schema, resting: 0 }
+    }
+
+    pub fn start_batch(&mut self) {
+        self.resting = self.resting.saturating_sub(1);
     }
 
     pub fn is_active(&self) -> bool {
-        !self.condition.is_hint || self.seen < TRIAL_ROWS || self.passed * 2 <= self.seen
+        self.resting == 0
     }
 
     /// Which rows of `inputs` pass.
@@ -88,9 +92,8 @@ impl Stage {
             Some(nulls) => verdicts.values() & nulls.inner(),
             None => verdicts.values().clone(),
         };
-        if self.condition.is_hint {
-            self.seen += passed.len();
-            self.passed += passed.count_set_bits();
+        if self.condition.is_hint && passed.count_set_bits() * 4 > passed.len() * 3 {
+            self.resting = RESTING_BATCHES + 1;
         }
         Ok(passed)
     }

@@ -1,15 +1,15 @@
 //! Works out which rows of a batch are live, decoding no more of the event columns than it must.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, Int32Type, Int64Type};
 use roaring::RoaringTreemap;
 use skep_core::WriteId;
-use skep_orc::{ColumnReader, Stripe, Tail};
+use skep_orc::ColumnReader;
 
+use super::column::LazyStripe;
 use super::dense::DenseBits;
 use super::split::{Bitmaps, Ids, Operations, Shape, Split};
 use crate::error::{Error, Result};
@@ -29,22 +29,23 @@ pub struct Mask {
 }
 
 impl Mask {
-    pub fn new(split: &Split, tail: &Tail, stripe: &Arc<Stripe>) -> Self {
+    pub fn new(split: &Split, stripe: &mut LazyStripe) -> Result<Self> {
         let is_needed = split.shape == Shape::Events && (split.ids == Ids::Stored || split.visible.is_some());
-        let columns = if is_needed { events::header_columns(tail) } else { Vec::new() };
-        let header: Vec<_> = columns.into_iter().map(|column| ColumnReader::new(stripe, column)).collect();
+        let columns = if is_needed { events::header_columns(&stripe.tail) } else { Vec::new() };
+        let reader = |column| Ok(ColumnReader::new(stripe.open()?, column));
+        let header = columns.into_iter().map(reader).collect::<Result<Vec<_>>>()?;
         let only_deletes = matches!(split.operations, Operations::Inserts)
             && split.only.is_none()
             && split.visible.is_none();
         let deleted = only_key(split).filter(|_| only_deletes).and_then(|key| split.deleted.get(key));
         let numbers = split.bounds.0.row..=split.bounds.1.row;
-        Self {
+        Ok(Self {
             split: split.clone(),
-            first_row: stripe.rows().start,
+            first_row: stripe.rows()?.start,
             decoded: vec![None; header.len()],
             header,
             dense: deleted.and_then(|deleted| DenseBits::new(deleted, numbers, split.rows)),
-        }
+        })
     }
 
     /// Which of `rows` are live, unless all are.

@@ -4,13 +4,17 @@
 //! reading needs no merge and no order, and usually does not even decode the event columns.
 
 mod cache;
+mod chunk;
+mod column;
 mod dense;
 mod file;
 mod filter;
 mod found;
+mod lru;
 mod mask;
 mod plan;
 mod read;
+mod row_cache;
 mod split;
 
 use std::sync::Arc;
@@ -20,6 +24,7 @@ pub use filter::RowFilter;
 pub(crate) use plan::Sources;
 pub use plan::{Events, Plan, Pruning};
 pub use read::{Output, Read, SplitReader};
+pub use row_cache::{RowCache, RowCacheUse};
 use skep_core::Field;
 use skep_core::storage::Storage;
 pub use split::Split;

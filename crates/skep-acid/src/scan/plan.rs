@@ -161,7 +161,7 @@ impl Table {
                     bucket: bucket.unwrap_or_default(),
                     may_be_plain: true,
                 };
-                let facts = self.facts(&file, None)?;
+                let facts = self.cached_facts(&file, None, layout::is_in_delta(path))?;
                 let stripes = self.stripes(&file, &facts, Shape::Plain(matching), &predicate);
                 splits.extend(stripes.map(|split| Split { bucket, ..split }));
             }
@@ -249,8 +249,10 @@ impl Table {
             path: path.clone(),
             length: file.length,
             tail: Some(tail.clone()),
+            file_number: facts.number,
             shape,
             stripe,
+            part: None,
             rows: info.rows.end - info.rows.start,
             bytes: info.bytes.end - info.bytes.start,
             bucket: Some(file.bucket),
@@ -270,6 +272,17 @@ impl Table {
         let Some(tail) = &split.tail else { return vec![None; self.columns.len()] };
         let columns = self.project(tail, split.shape);
         columns.iter().map(|column| tail.statistics(column, None).integer_range()).collect()
+    }
+
+    /// `split`, passing over the rows for which `predicate` cannot hold either. Gives nothing if that leaves none.
+    pub fn narrowed(&self, split: Split, predicate: &Predicate) -> Option<Split> {
+        if let Some(tail) = &split.tail
+            && !tail.may_match(predicate, &self.project(tail, split.shape), Some(split.stripe))
+        {
+            return None;
+        }
+        let both = Predicate::And(vec![(*split.predicate).clone(), predicate.clone()]);
+        Some(Split { predicate: Arc::new(both), ..split })
     }
 
     pub(super) fn project(&self, tail: &skep_orc::Tail, shape: Shape) -> Vec<skep_orc::Column> {

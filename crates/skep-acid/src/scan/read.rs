@@ -4,9 +4,10 @@
 //! decoded only for the rows that are left. A column is not touched in a batch where none is.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use ahash::{AHashMap, AHashSet};
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
@@ -14,14 +15,21 @@ use arrow::datatypes::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use skep_core::storage::FileReader;
 use skep_core::{Field, Form};
-use skep_orc::{BATCH_ROWS, ColumnReader, Predicate, Stripe, Tail};
+use skep_orc::{BATCH_ROWS, Predicate};
 
 use super::Table;
+use super::column::{LazyStripe, StoredColumn};
 use super::filter::{Condition, RowFilter, Stage};
 use super::mask::Mask;
+use super::row_cache::{Key, RowCacheUse};
 use super::split::{Ids, Split};
 use crate::error::{Error, Result};
 use crate::row_id::row_id_type;
+
+/// A batch has fewer rows than usual if their text would take more than this.
+const BATCH_BYTES: u64 = 8 << 20;
+/// The sizes of row groups that make good batches. Hive's is 10,000.
+const CACHED_STRIDES: RangeInclusive<u64> = 1000..=16_384;
 
 /// A column of a scan's result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,6 +47,8 @@ pub struct Read {
     pub outputs: Vec<Output>,
     /// A condition on the rows.
     pub filter: Option<RowFilter>,
+    /// Where decoded rows may be found and kept, if the table that planned the split has a [`Cache`](super::Cache).
+    pub cache: Option<Arc<RowCacheUse>>,
 }
 
 impl Read {
@@ -67,9 +77,11 @@ impl Table {
             Some(rows) => Ok(SplitReader {
                 schema: self.schema(&[])?,
                 runs: std::iter::once(0..rows).collect(),
+                first_row: 0,
+                batch_rows: BATCH_ROWS as u64,
                 decoding: None,
             }),
-            None => self.read_from(self.storage.open(split.path())?, split, read),
+            None => self.read_stripe(LazyStripe::new(&self.storage, None, split)?, split, read),
         }
     }
 
@@ -79,50 +91,82 @@ impl Table {
         split: &Split,
         read: &Read,
     ) -> Result<SplitReader> {
+        self.read_stripe(LazyStripe::new(&self.storage, Some(file), split)?, split, read)
+    }
+
+    fn read_stripe(&self, mut stripe: LazyStripe, split: &Split, read: &Read) -> Result<SplitReader> {
         let schema = self.schema(&read.outputs)?;
         let conditions = read.filter.iter().flat_map(|filter| &filter.0);
         let stage =
             |condition: &Condition| Ok(Stage::new(condition.clone(), self.schema(&condition.inputs)?));
         let stages = conditions.clone().map(stage).collect::<Result<_>>()?;
-        let tail = match &split.tail {
-            Some(tail) => tail.clone(),
-            None => Arc::new(Tail::read(&file, Some(split.length))?),
-        };
-        let stripe = Stripe::open(file, tail.clone(), split.stripe)?;
-        let columns = self.project(&tail, split.shape);
-        let mut readers: Vec<(Output, Option<ColumnReader>)> = Vec::new();
+        let mut wanted = Vec::new();
+        let mut seen = AHashSet::new();
         for output in read.outputs.iter().chain(conditions.flat_map(|condition| &condition.inputs)) {
-            let reader = match *output {
-                _ if readers.iter().any(|(known, _)| known == output) => continue,
-                Output::Column(index, form) => {
-                    Some(ColumnReader::new(&stripe, columns[index].with_form(form)))
-                }
+            match *output {
                 Output::RowId if split.ids == Ids::None => {
                     return Err(Error::NoRowIds { path: split.path().to_owned() });
                 }
-                Output::RowId => None,
-            };
-            readers.push((*output, reader));
+                Output::Column(index, form) if seen.insert(*output) => wanted.push((index, form)),
+                _ => {}
+            }
         }
-        let runs = match &*split.predicate {
-            predicate if *predicate == Predicate::TRUE => VecDeque::from([stripe.rows()]),
-            predicate => stripe.select(predicate, &columns)?.into(),
+
+        let tail = stripe.tail.clone();
+        let columns = self.project(&tail, split.shape);
+        let all_rows = stripe.rows()?;
+        let text_bytes = wanted.iter().map(|(index, _)| tail.text_bytes(&columns[*index], split.stripe));
+        let text_bytes = text_bytes.fold(1, u64::saturating_add);
+        let fitting_rows = (BATCH_BYTES.saturating_mul(all_rows.end - all_rows.start) / text_bytes).max(1);
+        let stride = tail.row_index_stride();
+        let suits_cache = CACHED_STRIDES.contains(&stride) && fitting_rows >= stride;
+        let cache = read.cache.as_ref().zip(split.file_number).filter(|_| suits_cache);
+        if cache.is_none() {
+            stripe.open()?;
+        }
+        let stored_column = |(index, form): (usize, Form)| {
+            let ty = &self.columns[index].ty;
+            let cache = cache.filter(|_| !ty.is_nested()).map(|(cache, file)| {
+                (cache.clone(), Key { file, first_row: 0, column: index, ty: ty.clone(), form })
+            });
+            (Output::Column(index, form), StoredColumn::new(columns[index].with_form(form), cache))
         };
+        let stored = wanted.into_iter().map(stored_column).collect();
+
+        // The stripe's own statistics have passed it, and one cached row group is tested faster than its index is read.
+        let is_one_cached_group = cache.is_some() && all_rows.end - all_rows.start <= stride;
+        let mut runs = match &*split.predicate {
+            predicate if *predicate == Predicate::TRUE || is_one_cached_group => {
+                VecDeque::from([all_rows.clone()])
+            }
+            predicate => stripe.open()?.select(predicate, &columns)?.into(),
+        };
+        if let Some(part) = &split.part {
+            for run in &mut runs {
+                *run = run.start.max(all_rows.start + part.start)..run.end.min(all_rows.start + part.end);
+            }
+            runs.retain(|run| !run.is_empty());
+        }
         let decoding = Decoding {
-            columns: Columns { mask: Mask::new(split, &tail, &stripe), readers },
+            columns: Columns { mask: Mask::new(split, &mut stripe)?, stripe, stored },
             outputs: read.outputs.clone(),
             stages,
             tests_dead_rows: true,
         };
-        Ok(SplitReader { schema, runs, decoding: Some(decoding) })
+        let batch_rows = if cache.is_some() { stride } else { fitting_rows.min(BATCH_ROWS as u64) };
+        Ok(SplitReader { schema, runs, first_row: all_rows.start, batch_rows, decoding: Some(decoding) })
     }
 }
 
-/// The live rows of a split, in order of row id, in batches of 1 to 8,192. It ends after its first error.
+/// The live rows of a split, in order of row id, in batches of 1 to 8,192, or with a row cache of up to a row
+/// group. It ends after its first error.
 pub struct SplitReader {
     schema: SchemaRef,
     /// The file positions still to read.
     runs: VecDeque<Range<u64>>,
+    /// A batch ends at each multiple of `batch_rows` after this position.
+    first_row: u64,
+    batch_rows: u64,
     /// None if rows are only counted.
     decoding: Option<Decoding>,
 }
@@ -137,15 +181,16 @@ struct Decoding {
 
 struct Columns {
     mask: Mask,
-    /// One for each distinct output and input. Row ids come from the mask.
-    readers: Vec<(Output, Option<ColumnReader>)>,
+    stripe: LazyStripe,
+    /// One for each distinct output and input but the row id, which comes from the mask.
+    stored: AHashMap<Output, StoredColumn>,
 }
 
 /// Some rows of a batch, and the columns decoded for them so far.
 struct Chosen {
     rows: Range<u64>,
     pick: Option<Vec<u32>>,
-    decoded: Vec<(Output, ArrayRef)>,
+    decoded: AHashMap<Output, ArrayRef>,
 }
 
 impl Chosen {
@@ -170,9 +215,9 @@ impl Chosen {
         }
         self.pick = Some(pick);
         self.trim();
-        self.decoded.retain(|(output, _)| needed(output));
+        self.decoded.retain(|output, _| needed(output));
         let kept = BooleanArray::new(kept, None);
-        for (_, array) in &mut self.decoded {
+        for array in self.decoded.values_mut() {
             *array = filter(array, &kept)?;
         }
         Ok(())
@@ -192,7 +237,8 @@ impl Chosen {
 impl Decoding {
     fn batch(&mut self, rows: Range<u64>, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
         let mut live = self.columns.mask.live(rows.clone())?;
-        let mut chosen = Chosen { pick: None, rows, decoded: Vec::new() };
+        let mut chosen = Chosen { pick: None, rows, decoded: AHashMap::new() };
+        self.stages.iter_mut().for_each(Stage::start_batch);
         for index in 0..self.stages.len() {
             let (stage, later) = self.stages[index..].split_first_mut().expect("the index is in range");
             if !stage.is_active() {
@@ -241,16 +287,16 @@ impl Columns {
     ) -> Result<RecordBatch> {
         let mut arrays = Vec::with_capacity(outputs.len());
         for output in outputs {
-            if let Some((_, array)) = chosen.decoded.iter().find(|(known, _)| known == output) {
+            if let Some(array) = chosen.decoded.get(output) {
                 arrays.push(array.clone());
                 continue;
             }
             let (rows, pick) = (chosen.rows.clone(), chosen.pick.as_deref());
-            let array = match self.readers.iter_mut().find(|(known, _)| known == output) {
-                Some((_, Some(reader))) => reader.read(rows, pick)?,
-                _ => self.mask.ids(rows, pick)?.to_array(),
+            let array = match self.stored.get_mut(output) {
+                Some(column) => column.read(&mut self.stripe, rows, pick)?,
+                None => self.mask.ids(rows, pick)?.to_array(),
             };
-            chosen.decoded.push((*output, array.clone()));
+            chosen.decoded.insert(*output, array.clone());
             arrays.push(array);
         }
         batch(schema, arrays, chosen.len())
@@ -273,7 +319,8 @@ impl SplitReader {
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         while let Some(run) = self.runs.pop_front() {
-            let end = run.end.min(run.start + BATCH_ROWS as u64);
+            let end =
+                run.end.min(run.start + self.batch_rows - (run.start - self.first_row) % self.batch_rows);
             if end < run.end {
                 self.runs.push_front(end..run.end);
             }

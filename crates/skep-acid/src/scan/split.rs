@@ -1,5 +1,6 @@
 //! The unit of a scan: one stripe, with all that is needed to tell which of its rows are live.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -82,8 +83,13 @@ pub struct Split {
     /// Spares reading the footer again in the process that planned the split.
     #[serde(skip)]
     pub(super) tail: Option<Arc<Tail>>,
+    /// What the row cache knows the file by, if it may hold its rows.
+    #[serde(skip)]
+    pub(super) file_number: Option<u64>,
     pub(super) shape: Shape,
     pub(super) stripe: usize,
+    /// The rows to read, counted from the stripe's first, if not all.
+    pub(super) part: Option<Range<u64>>,
     pub(super) rows: u64,
     pub(super) bytes: u64,
     pub(super) bucket: Option<BucketId>,
@@ -113,12 +119,17 @@ impl Split {
 
     /// The rows stored, counting deleted ones.
     pub fn rows(&self) -> u64 {
-        self.rows
+        self.part.as_ref().map_or(self.rows, |part| part.end - part.start)
     }
 
     /// The bytes stored, for all columns.
     pub fn bytes(&self) -> u64 {
-        self.bytes
+        (u128::from(self.bytes) * u128::from(self.rows()) / u128::from(self.rows.max(1))) as u64
+    }
+
+    /// The same split, reading only `rows` of its stripe, which are counted from the first.
+    pub fn part(&self, rows: Range<u64>) -> Self {
+        Self { part: Some(rows.start.min(self.rows)..rows.end.min(self.rows)), ..self.clone() }
     }
 
     /// The live rows, before any predicate, if that is known without reading.
@@ -128,8 +139,8 @@ impl Split {
         }
         let (first, last) = self.bounds;
         match self.deleted.0.first() {
-            None => Some(self.rows),
-            Some((_, deleted)) if self.ids == Ids::Consecutive => {
+            None => Some(self.rows()),
+            Some((_, deleted)) if self.ids == Ids::Consecutive && self.part.is_none() => {
                 Some(self.rows - deleted.range_cardinality(first.row as u64..=last.row as u64))
             }
             Some(_) => None,

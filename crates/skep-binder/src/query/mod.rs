@@ -6,6 +6,7 @@ mod history;
 pub(crate) mod lateral;
 mod relation;
 pub(crate) mod select;
+pub(crate) mod shared;
 mod table;
 pub(crate) mod view;
 
@@ -68,7 +69,7 @@ impl Binder<'_> {
     /// Runs `bind` with the queries of a `WITH` clause in scope.
     pub(crate) fn with<T>(&mut self, ctes: &[Cte], bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let before = self.ctes.len();
-        self.ctes.extend_from_slice(ctes);
+        self.ctes.extend(ctes.iter().cloned().map(Into::into));
         let bound = bind(self);
         self.ctes.truncate(before);
         bound

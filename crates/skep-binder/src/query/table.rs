@@ -20,7 +20,7 @@ use crate::{Binder, Resolved, Source, SourceColumn};
 
 /// How deep views and `WITH` queries may build on each other.
 const MAX_EXPANSION_DEPTH: usize = 100;
-/// How many tables a statement may read, counting each use of each view and `WITH` query.
+/// How many tables a statement may read, counting each use of each view and of each small `WITH` query.
 const MAX_RELATIONS: usize = 10_000;
 
 impl SourceColumn {
@@ -63,6 +63,7 @@ impl Binder<'_> {
     }
 
     fn count_relation(&mut self, at: Position) -> Result<()> {
+        self.catalog.check()?;
         self.relations += 1;
         if self.depth > MAX_EXPANSION_DEPTH {
             return invalid(
@@ -72,7 +73,7 @@ impl Binder<'_> {
                 ),
             );
         }
-        if self.relations > MAX_RELATIONS {
+        if self.relations + self.shared_relations > MAX_RELATIONS {
             return invalid(
                 at,
                 format!("the statement reads more than {MAX_RELATIONS} tables, views and WITH queries"),
@@ -82,13 +83,15 @@ impl Binder<'_> {
     }
 
     pub(crate) fn named(&mut self, name: &ObjectName, as_of: Option<&AsOf>) -> Result<Rel> {
-        let cte =
-            self.ctes.iter().rposition(|cte| name.database.is_none() && cte.alias.name.text == name.name);
+        let cte = self
+            .ctes
+            .iter()
+            .rposition(|named| name.database.is_none() && named.cte.alias.name.text == name.name);
         if let (Some(index), None) = (cte, as_of) {
             // It sees only the queries before it.
-            let hidden = self.ctes.split_off(index);
-            let rel = self.expand(&hidden[0].query, name.at);
-            let alias = hidden[0].alias.clone();
+            let mut hidden = self.ctes.split_off(index);
+            let rel = self.with_query(&mut hidden[0], name.at);
+            let alias = hidden[0].cte.alias.clone();
             self.ctes.extend(hidden);
             return rel.and_then(|mut rel| rel.scope.alias(&alias).map(|()| rel));
         }

@@ -11,6 +11,7 @@
 //! # Ok::<(), skep_core::settings::SettingsError>(())
 //! ```
 
+mod machine;
 mod registry;
 mod secrets;
 mod site;
@@ -28,7 +29,7 @@ use std::sync::Arc;
 use registry::DEFINITIONS;
 pub use registry::Values;
 use secrets::{HIDDEN, HIDDEN_LIST, Secret};
-pub use values::{DefaultFormat, LockManager, TxnManager, parse_bytes, parse_duration};
+pub use values::{DefaultFormat, LockManager, Optimization, TxnManager, parse_bytes, parse_duration};
 
 /// An unknown key under one of these is more likely a slip than a setting for some other engine.
 const CHECKED_PREFIXES: [&str; 4] = ["hive.txn.", "hive.lock.", "hive.compactor.", "skep."];
@@ -248,6 +249,11 @@ impl Settings {
             }
             (false, _) => Ok(TxnManager::Dummy),
         }
+    }
+
+    /// Whether `optimization` is to be used.
+    pub fn uses(&self, optimization: Optimization) -> bool {
+        !self.disabled_optimizations.contains(&optimization)
     }
 
     /// Whether this process runs the cleaner.

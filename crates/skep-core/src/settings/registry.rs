@@ -161,8 +161,14 @@ registry! {
         "With `--cluster`, work that reads less than this stays in the process";
     cluster_streams: usize = POSITIVE, "skep.cluster.streams", "16",
         "With `--cluster`, the most parts that a scan or a shuffle is divided into. Above 1024 counts as 1024";
-    memory_limit: Option<u64> = LIMIT, "skep.memory.limit", "",
-        "Memory that a statement may use before it spills. Unset means no limit";
+    memory_limit: Option<u64> = LIMIT, "skep.memory.limit", "50%",
+        "Memory that the statements of a process may use together before they spill. A share is of the machine's memory, or of the cgroup's limit if that is less";
+    cache_size: u64 = BYTES, "skep.cache.size", "2GB",
+        "The most memory for decoded rows of transactional ORC tables. They get only what statements leave free under `skep.memory.limit`";
+    disabled_optimizations: Vec<Optimization> = OPTIMIZATIONS, "skep.optimizer.disabled", "",
+        "Optimisations to do without, to find out whether one is at fault";
+    query_timeout: Duration = SECONDS, "hive.query.timeout.seconds", "0s",
+        "Time after which a statement is cancelled; 0 means never";
     timestamp_precision: Precision = PRECISION, "skep.timestamp.precision", "micros",
         "The unit of Arrow's timestamps in the libraries' results. Nanoseconds reach only from 1677 to 2262";
     threads: usize = COUNT, "skep.threads", "0",

@@ -40,6 +40,19 @@ pub enum DefaultFormat {
     Parquet,
 }
 
+/// What `skep.optimizer.disabled` can turn off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Optimization {
+    /// Ordering joins by their cost.
+    JoinOrder,
+    /// Narrowing a scan by the keys of a join, or by the value of a subquery.
+    JoinFilters,
+    /// Computing a repeated part of a statement once.
+    SharedResults,
+    /// Skep's own operators. DataFusion's run instead, as they do on a cluster.
+    Operators,
+}
+
 fn one_of<T: Copy>(text: &str, words: &[(&str, T)]) -> Option<T> {
     words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, value)| *value)
 }
@@ -84,6 +97,17 @@ pub fn parse_bytes(text: &str) -> Option<u64> {
     (0.0..u64::MAX as f64).contains(&bytes).then_some(bytes as u64)
 }
 
+/// The bytes that a share such as `50%` stands for.
+fn share_of_memory(text: &str) -> Option<u64> {
+    let percent = text
+        .strip_suffix('%')?
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|percent| (0.0..=100.0).contains(percent))?;
+    Some((super::machine::memory_bytes() as f64 * percent / 100.0) as u64)
+}
+
 fn optional<T>(text: &str, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
     if text.is_empty() || text.eq_ignore_ascii_case("none") { Some(None) } else { parse(text).map(Some) }
 }
@@ -125,8 +149,22 @@ pub(super) const POSITIVE_MILLIS: Kind<Duration> = Kind {
 };
 pub(super) const BYTES: Kind<u64> = Kind { allowed: "a size such as 512MB or 2GB", parse: parse_bytes };
 pub(super) const LIMIT: Kind<Option<u64>> = Kind {
-    allowed: "a positive size such as 512MB or 2GB, or none",
-    parse: |text| optional(text, |text| parse_bytes(text).filter(|bytes| *bytes > 0)),
+    allowed: "a positive size such as 512MB or 2GB, a share such as 50%, or none",
+    parse: |text| {
+        optional(text, |text| share_of_memory(text).or_else(|| parse_bytes(text)).filter(|bytes| *bytes > 0))
+    },
+};
+pub(super) const OPTIMIZATIONS: Kind<Vec<Optimization>> = Kind {
+    allowed: "any of join_order, join_filters, shared_results and operators, with commas between",
+    parse: |text| {
+        let names = [
+            ("join_order", Optimization::JoinOrder),
+            ("join_filters", Optimization::JoinFilters),
+            ("shared_results", Optimization::SharedResults),
+            ("operators", Optimization::Operators),
+        ];
+        text.split_terminator(',').map(|name| one_of(name.trim(), &names)).collect()
+    },
 };
 pub(super) const TXN_MANAGER: Kind<TxnManager> = Kind {
     allowed: "DbTxnManager or DummyTxnManager",

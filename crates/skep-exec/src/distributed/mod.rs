@@ -7,8 +7,11 @@
 //! Invariant: an executor writes only below a hidden directory that is new for each attempt at a task. The
 //! coordinator moves in the files of one attempt for each stream, so a repeated or late one changes nothing.
 
+mod join;
 mod notes;
 mod parcel;
+pub(crate) mod planning;
+mod pool;
 mod rewrite;
 mod subqueries;
 mod work;
@@ -28,7 +31,7 @@ pub use self::notes::{failure_from_text, failure_to_text};
 pub use self::parcel::{Executor, Parcel};
 pub(crate) use self::parcel::{from_bytes, to_bytes};
 pub(crate) use self::rewrite::delegate;
-pub use self::subqueries::with_subquery_values;
+pub(crate) use self::subqueries::with_subquery_values;
 pub(crate) use self::work::{Work, WorkExec, numbers, report, reports};
 
 /// A physical plan.

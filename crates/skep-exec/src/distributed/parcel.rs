@@ -12,10 +12,11 @@ use skep_core::Settings;
 use skep_core::storage::Storage;
 use skep_functions::KernelSpec;
 
+use super::join::with_spilling_joins;
 use super::{Plan, Work, WorkExec};
 use crate::Error;
-use crate::join::with_spilling_joins;
-use crate::runner::{Runner, pool_bytes};
+use crate::memory::operator_bytes;
+use crate::runner::Runner;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -131,7 +132,7 @@ impl Executor {
 
     /// The bytes that one task's operators may hold, if there is a limit.
     pub fn task_bytes(&self) -> Option<usize> {
-        pool_bytes(&self.settings)
+        operator_bytes(&self.settings)
     }
 
     /// A task's `plan`, with joins that keep within the limit.

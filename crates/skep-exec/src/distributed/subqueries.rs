@@ -24,7 +24,7 @@ fn value_of(runner: &Runner, subquery: &LogicalPlan) -> Result<ScalarValue> {
 }
 
 /// `plan`, whose scans are resolved, with a literal for each scalar subquery.
-pub fn with_subquery_values(runner: &Runner, plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn with_subquery_values(runner: &Runner, plan: LogicalPlan) -> Result<LogicalPlan> {
     let substitute = |expr| {
         Ok(match expr {
             Expr::ScalarSubquery(inner) => {

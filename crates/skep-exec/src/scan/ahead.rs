@@ -8,9 +8,9 @@ use std::thread::{self, JoinHandle};
 
 use arrow::array::RecordBatch;
 use skep_core::storage::is_remote;
+use skep_operators::STACK_BYTES;
 
 use super::{Piece, Reader};
-use crate::runtime::STACK_BYTES;
 use crate::{Error, Result};
 
 /// The most requests to an object store that one step of a statement, or one stream of a scan, has under way.

@@ -1,4 +1,4 @@
-//! What the planner is told of a scan, so that it builds each join's table from the smaller side.
+//! What can be said of a scan without reading any of it.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use super::shape::Slot;
 use super::{Piece, Reader};
 
 /// The most files whose footers are consulted.
-const SAMPLED_FILES: usize = 32;
+const SAMPLED_FILES: usize = 12;
 
 /// A join's table costs by its rows far more than by their width. Counted in full, a `MERGE`'s few wide source
 /// rows would seem too many to share between threads, and the whole target would be shuffled instead.
@@ -26,6 +26,7 @@ fn row_bytes(schema: &Schema) -> usize {
     widths.sum::<usize>().min(WIDEST_ROW)
 }
 
+/// What DataFusion is told of a scan.
 #[derive(Clone, Debug)]
 pub(super) struct Estimate {
     /// The share of rows that the filters are taken to keep, if there are any.
@@ -34,7 +35,8 @@ pub(super) struct Estimate {
     spans: Vec<Option<usize>>,
 }
 
-fn selectivity(filter: &Expr) -> f64 {
+/// A guess at the share of rows that `filter` keeps.
+pub(crate) fn selectivity(filter: &Expr) -> f64 {
     match filter {
         Expr::BinaryExpr(binary) => match binary.op {
             Operator::And => selectivity(&binary.left) * selectivity(&binary.right),
@@ -51,19 +53,26 @@ fn selectivity(filter: &Expr) -> f64 {
     }
 }
 
+/// For each of the columns of `table` that holds integers, its least and greatest value in some of the files of `pieces`.
+pub(super) fn integer_bounds(table: &skep_acid::Table, pieces: &[Piece]) -> Vec<Option<(i64, i64)>> {
+    let sample = pieces.iter().step_by(pieces.len() / SAMPLED_FILES + 1).chain(pieces.last());
+    let files: BTreeMap<_, _> = sample.map(|piece| (piece.path().as_os_str(), &piece.content)).collect();
+    let of_files = files.into_values().filter_map(|content| match content {
+        Content::Stripe(split) => Some(table.integer_ranges(split)),
+        _ => None,
+    });
+    let widest = |(one, other): (Option<(i64, i64)>, Option<_>)| {
+        one.into_iter().chain(other).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    };
+    of_files.reduce(|all, file| all.into_iter().zip(file).map(widest).collect()).unwrap_or_default()
+}
+
 impl Estimate {
     pub fn new(reader: &Reader, filters: &[Expr], pieces: &[Piece]) -> Self {
-        let table = skep_acid::Table::new(reader.runner.storage.clone(), reader.shape.stored.as_slice());
-        let sample = pieces.iter().step_by(pieces.len() / SAMPLED_FILES + 1).chain(pieces.last());
-        let files: BTreeMap<_, _> = sample.map(|piece| (piece.path(), &piece.content)).collect();
-        let ranges = Vec::from_iter(files.into_values().filter_map(|content| match content {
-            Content::Stripe(split) => Some(table.integer_ranges(split)),
-            _ => None,
-        }));
+        let bounds = integer_bounds(&reader.orc, pieces);
         let span = |slot: &Slot| {
             let Slot::Stored(Output::Column(index, _)) = slot else { return None };
-            let known = ranges.iter().filter_map(|file| file[*index]);
-            let (min, max) = known.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+            let (min, max) = (*bounds.get(*index)?)?;
             usize::try_from(max.abs_diff(min)).ok()?.checked_add(1)
         };
         Self {

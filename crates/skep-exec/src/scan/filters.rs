@@ -18,7 +18,6 @@ use skep_metastore::Partition;
 use skep_values::Value;
 
 use super::shape::{Shape, Slot};
-use crate::rows::batch_of;
 use crate::{Result, partition};
 
 /// What a filter depends on.
@@ -101,22 +100,33 @@ impl<'a> Filters<'a> {
 
     /// Those of `partitions` that pass, each with its values.
     pub fn select(&self, partitions: Vec<Partition>) -> Result<Vec<(Partition, Vec<Value<'static>>)>> {
-        let values = partitions
-            .iter()
-            .map(|each| partition::values(&self.shape.constants, &each.name))
-            .collect::<Result<Vec<_>>>()?;
-        let batch = batch_of(&self.shape.constants, self.shape.form, &values)?;
-        let test = Test::new(&self.on_constants, (*batch.schema()).clone())?;
-        let passes = test.map(|test| test.on(&batch)).transpose()?;
-        let passes =
-            |row: usize| passes.as_ref().is_none_or(|passes| passes.is_valid(row) && passes.value(row));
-        Ok(partitions
-            .into_iter()
-            .zip(values)
-            .enumerate()
-            .filter(|(row, _)| passes(*row))
-            .map(|(_, both)| both)
-            .collect())
+        let passing = self.passing(&super::partitions::values_of(&self.shape.constants, &partitions)?)?;
+        let with_values = |place: usize| {
+            Ok((
+                partitions[place].clone(),
+                partition::values(&self.shape.constants, &partitions[place].name)?,
+            ))
+        };
+        passing.into_iter().map(with_values).collect()
+    }
+
+    /// The places of the partitions that pass, among those that have the rows of `values`.
+    pub fn passing(&self, values: &RecordBatch) -> Result<Vec<usize>> {
+        let every = 0..values.num_rows();
+        let Some(test) = Test::new(&self.on_constants, (*values.schema()).clone())? else {
+            return Ok(every.collect());
+        };
+        let passes = test.on(values)?;
+        Ok(every.filter(|row| passes.is_valid(*row) && passes.value(*row)).collect())
+    }
+
+    /// Text that the filters of two scans of a table share only if they are the same.
+    pub(super) fn identity(&self) -> String {
+        let mut identity = String::new();
+        for filter in self.on_stored.iter().chain(&self.on_constants) {
+            identity += &format!("{filter:?} ");
+        }
+        identity
     }
 
     /// A condition for ORC's statistics that holds wherever the filters do.

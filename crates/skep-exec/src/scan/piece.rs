@@ -21,6 +21,12 @@ use crate::{Error, Result};
 /// The table property that makes ORC columns match by position.
 pub const POSITIONAL: &str = "orc.force.positional.evolution";
 
+/// Fewer local partitions than this are not worth another thread to list.
+const PARTITIONS_PER_THREAD: usize = 16;
+
+/// About what a Parquet footer takes in memory for each column of each row group.
+const COLUMN_CHUNK_BYTES: usize = 600;
+
 /// What a piece reads.
 #[derive(Clone)]
 pub enum Content {
@@ -119,6 +125,8 @@ pub struct Finder<'a> {
     /// Whose commit records the files are compared with.
     engine: Option<Engine>,
     orc: skep_acid::Table,
+    /// For a transactional table, whose files never change.
+    cache: Option<Arc<Cache>>,
     /// What lets it pass over stripes.
     pub pruning: Pruning,
     /// Whether it has met a delta of ACID version 1.
@@ -129,10 +137,11 @@ impl<'a> Finder<'a> {
     /// A finder for `table`, which keeps footers and deletes in `cache`.
     pub fn new(runner: &'a Runner, table: &'a Table, cache: Option<&Arc<Cache>>) -> Self {
         let mut orc = skep_acid::Table::new(runner.storage.clone(), table.fields());
-        if let Some(cache) = cache.filter(|_| table.acid() == Acid::Full) {
+        let cache = cache.filter(|_| table.is_transactional()).cloned();
+        if let Some(cache) = &cache {
             orc = orc.with_cache(cache.clone(), table.id.0 as u64);
         }
-        Self { runner, table, engine: None, orc, pruning: Pruning::default(), version_1: false }
+        Self { runner, table, cache, engine: None, orc, pruning: Pruning::default(), version_1: false }
     }
 
     /// Makes it fail on a transactional table's file that was committed in `engine`, and is missing or resized.
@@ -169,45 +178,74 @@ impl<'a> Finder<'a> {
         self.of_files(&partition.format, self.files(partition, dir, snapshot)?)
     }
 
-    /// As [`of_partition`](Self::of_partition), for many partitions, each with its directory. Their records are read in
-    /// one call, and those on an object store are looked at several at a time.
-    pub fn of_partitions(
-        &mut self,
-        partitions: &[(Partition, PathBuf)],
-        snapshot: Option<&Snapshot>,
-    ) -> Result<Vec<Vec<Piece>>> {
-        let at_once = if partitions.iter().any(|(_, dir)| is_remote(dir)) { REQUESTS_AT_ONCE } else { 1 };
-        let Some(snapshot) = snapshot else {
-            return map_in_parallel(partitions, at_once, |(partition, dir)| {
-                self.runner.control.check()?;
-                self.of_files(&partition.format, self.files(partition, dir, None)?)
-            });
-        };
-        let storage = &*self.runner.storage;
+    /// How many of `dirs` to look at at once.
+    fn at_once<'d>(&self, mut dirs: impl ExactSizeIterator<Item = &'d Path>) -> usize {
+        let local = (dirs.len() / PARTITIONS_PER_THREAD).min(self.runner.threads());
+        if dirs.any(is_remote) { REQUESTS_AT_ONCE } else { local }
+    }
+
+    /// As [`layout`](Self::layout), for many partitions, each with its directory. Their records are read in one call.
+    pub(super) fn layouts(
+        &self,
+        partitions: &[(&Partition, PathBuf)],
+        snapshot: &Snapshot,
+    ) -> Result<Vec<Layout>> {
+        let at_once = self.at_once(partitions.iter().map(|(_, dir)| dir.as_path()));
         let layouts = map_in_parallel(partitions, at_once, |(_, dir)| {
             self.runner.control.check()?;
-            Ok::<_, Error>(Layout::read(storage, dir, snapshot)?)
+            Ok::<_, Error>(Layout::read(&*self.runner.storage, dir, snapshot)?)
         })?;
+        let Some(engine) = self.engine.as_ref().filter(|_| !partitions.is_empty()) else {
+            return Ok(layouts);
+        };
         let names: Vec<_> = partitions.iter().map(|(partition, _)| partition.name.clone()).collect();
-        let engine = self.engine.as_ref().filter(|_| !names.is_empty());
-        let records =
-            engine.map(|engine| engine.records_of(self.table, &names)).transpose()?.unwrap_or_default();
-        let found = map_in_parallel(partitions.iter().zip(layouts), at_once, |((partition, _), layout)| {
+        let records = engine.records_of(self.table, &names)?;
+        map_in_parallel(names.iter().zip(&layouts), at_once, |(name, layout)| {
             self.runner.control.check()?;
-            if let Some((engine, records)) = engine.zip(records.get(&partition.name)) {
-                engine.verify_against(records, snapshot, &layout)?;
-            }
+            Ok::<_, Error>(
+                records
+                    .get(name)
+                    .map_or(Ok(()), |records| engine.verify_against(records, snapshot, layout))?,
+            )
+        })?;
+        Ok(layouts)
+    }
+
+    /// The pieces of each of some partitions of a transactional table.
+    pub(super) fn of_layouts(
+        &mut self,
+        partitions: Vec<(&Partition, &Layout)>,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<Vec<Piece>>> {
+        let at_once = self.at_once(partitions.iter().map(|(_, layout)| layout.partition.as_path()));
+        let found = map_in_parallel(partitions, at_once, |(partition, layout)| {
+            self.runner.control.check()?;
             if self.table.acid() != Acid::Full {
                 return Ok::<_, Error>((
-                    self.of_files(&partition.format, layout.data_files(storage)?)?,
+                    self.of_files(&partition.format, layout.data_files(&*self.runner.storage)?)?,
                     false,
                 ));
             }
-            let plan = self.orc.plan_layout(&layout, snapshot, &self.pruning)?;
+            let plan = self.orc.plan_layout(layout, snapshot, &self.pruning)?;
             Ok((plan.splits.into_iter().map(Piece::of_split).collect(), plan.version_1))
         })?;
         self.version_1 |= found.iter().any(|(_, version_1)| *version_1);
         Ok(found.into_iter().map(|(pieces, _)| pieces).collect())
+    }
+
+    /// The same for a plain table, given each partition's directory.
+    pub(super) fn of_plain_partitions(
+        &self,
+        partitions: Vec<(&Partition, PathBuf)>,
+    ) -> Result<Vec<Vec<Piece>>> {
+        map_in_parallel(
+            &partitions,
+            self.at_once(partitions.iter().map(|(_, dir)| dir.as_path())),
+            |(partition, dir)| {
+                self.runner.control.check()?;
+                self.of_files(&partition.format, self.files(partition, dir, None)?)
+            },
+        )
     }
 
     /// The live data files of the partition in `dir`.
@@ -254,8 +292,8 @@ impl<'a> Finder<'a> {
                 );
             }
             FileFormat::Parquet => {
-                for DataFile { path, .. } in files {
-                    let footer = Arc::new(Footer::read(&self.runner.storage.open(&path)?)?);
+                for DataFile { path, size } in files {
+                    let footer = self.footer(&path, size)?;
                     pieces.extend(footer.row_groups().enumerate().map(|(group, (rows, bytes))| {
                         let content = Content::RowGroup(path.clone(), footer.clone(), group);
                         Piece { content, constants: Arc::default(), bytes, rows, exact: true }
@@ -276,6 +314,20 @@ impl<'a> Finder<'a> {
             }
         }
         Ok(pieces)
+    }
+
+    fn footer(&self, path: &Path, size: u64) -> Result<Arc<Footer>> {
+        let table = self.table.id.0 as u64;
+        let cache = self.cache.as_ref().filter(|_| skep_acid::is_in_delta(path));
+        if let Some(footer) = cache.and_then(|cache| cache.get(table, path, Some(size))) {
+            return Ok(footer);
+        }
+        let footer = Arc::new(Footer::read(&self.runner.storage.open(path)?)?);
+        if let Some(cache) = cache {
+            let bytes = (footer.row_groups().count() + 1) * self.table.columns.len() * COLUMN_CHUNK_BYTES;
+            cache.put(table, path, Some(size), footer.clone(), bytes);
+        }
+        Ok(footer)
     }
 
     /// A column that a file lacks may have been added since. If the file has others instead, it is more

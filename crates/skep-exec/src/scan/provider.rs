@@ -14,19 +14,33 @@ use skep_metastore::{AsOf, Table};
 use super::changes::Changes;
 use super::exec::ScanExec;
 use super::filters::{Filters, Reach, reach};
-use super::{Piece, Reader, Shape};
+use super::{Piece, Reader, Shape, Unlisted};
 use crate::Error;
 use crate::runner::Runner;
 
 /// Where a scan's rows come from.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Origin {
     /// A table, now or in the past.
     Table(Table, Option<AsOf>),
     /// The changes to a table between two versions.
     Changes(Table, Changes),
-    /// Pieces that have been found, and what to call them. Only these can be read.
-    Pieces(String, Vec<Piece>),
+    /// Pieces that have been found, and what to call them. Only these and the next can be read.
+    Pieces(String, Arc<[Piece]>),
+    /// Partitions whose pieces are found as the scan starts.
+    Partitions(Arc<Unlisted>),
+}
+
+impl Origin {
+    /// What to call it.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Table(table, _) => table.name.to_string(),
+            Self::Changes(table, _) => format!("changes of {}", table.name),
+            Self::Pieces(name, _) => name.clone(),
+            Self::Partitions(unlisted) => unlisted.partitions.table.name.to_string(),
+        }
+    }
 }
 
 /// A table or file, as DataFusion's planner sees it.
@@ -38,6 +52,8 @@ pub struct Provider {
     pub shape: Arc<Shape>,
     /// Where its rows come from.
     pub origin: Origin,
+    /// Text that two providers share only if they give the same rows, when their scans have the same filters.
+    pub identity: Option<String>,
 }
 
 impl Provider {
@@ -45,7 +61,7 @@ impl Provider {
     pub fn source(runner: &Runner, shape: Arc<Shape>, origin: Origin) -> Source {
         Source {
             columns: shape.columns.clone(),
-            provider: Arc::new(Self { runner: runner.clone(), shape, origin }),
+            provider: Arc::new(Self { runner: runner.clone(), shape, origin, identity: None }),
         }
     }
 }
@@ -81,7 +97,7 @@ impl TableProvider for Provider {
         _: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         let Origin::Pieces(name, pieces) = &self.origin else {
-            return Err(Error::Bug("a scan was planned before its files were found".into()).into());
+            return Err(Error::unresolved_scan().into());
         };
         let projection = projection.cloned().unwrap_or_else(|| (0..self.shape.slots.len()).collect());
         let filters = Filters::new(&self.shape, filters).on_stored;

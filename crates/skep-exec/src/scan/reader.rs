@@ -7,8 +7,6 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::Column;
 use skep_acid::{Output, Read, RowFilter};
 use skep_formats::Reading;
 use skep_metastore::hive::url_of;
@@ -27,6 +25,7 @@ pub struct Reader {
     /// The statement that reads.
     pub runner: Runner,
     pub(super) shape: Arc<Shape>,
+    pub(super) orc: skep_acid::Table,
     /// The columns of the batches that it gives.
     pub schema: SchemaRef,
     pub(super) slots: Vec<Slot>,
@@ -73,6 +72,7 @@ impl Reader {
         Ok(Arc::new(Self {
             runner: runner.clone(),
             shape: shape.clone(),
+            orc: skep_acid::Table::new(runner.storage.clone(), shape.stored.as_slice()),
             schema: Arc::new(shape.schema.project(projection)?),
             outputs: stored(slots.iter().copied()),
             slots,
@@ -81,19 +81,7 @@ impl Reader {
         }))
     }
 
-    /// `filter`, whose children stand for the reader's columns `keys`, as a hint, if those are all stored.
-    pub fn hint(&self, filter: Arc<dyn PhysicalExpr>, keys: &[usize]) -> Result<Option<RowFilter>> {
-        let inputs = stored(keys.iter().map(|key| self.slots[*key]));
-        if inputs.len() < keys.len() {
-            return Ok(None);
-        }
-        let column =
-            |(place, key): (usize, &usize)| Arc::new(Column::new(self.schema.field(*key).name(), place)) as _;
-        let test = Test(filter.with_new_children(keys.iter().enumerate().map(column).collect())?);
-        Ok(Some(row_filter((test, inputs)).as_hint()))
-    }
-
-    /// The same reader, free to leave out the rows that fail any of `hints`.
+    /// The same reader, free to leave out the rows of stripes that fail any of `hints`.
     pub(super) fn with_hints(&self, hints: impl Iterator<Item = RowFilter>) -> Arc<Self> {
         let stages = self.stages.clone().into_iter().chain(hints).reduce(RowFilter::then);
         Arc::new(Self { stages, ..self.clone() })
@@ -152,9 +140,9 @@ impl Reader {
         };
         let batches = match &piece.content {
             Content::Stripe(split) => {
-                let read = Read { outputs: self.outputs.clone(), filter: self.stages.clone() };
-                let table = skep_acid::Table::new(storage.clone(), self.shape.stored.as_slice());
-                return Ok(Box::new(table.read(split, &read)?.map(|batch| batch.map_err(Error::from))));
+                let cache = self.runner.row_cache.clone();
+                let read = Read { outputs: self.outputs.clone(), filter: self.stages.clone(), cache };
+                return Ok(Box::new(self.orc.read(split, &read)?.map(|batch| batch.map_err(Error::from))));
             }
             Content::RowGroup(path, footer, group) => {
                 footer.read_group(storage.open(path)?, *group, reading())?

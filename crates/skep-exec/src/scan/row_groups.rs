@@ -8,8 +8,13 @@ use super::filters::literal_of;
 use super::piece::Content;
 use super::{Piece, Shape};
 
-/// Whether a row of `piece` may satisfy `predicate`, which is on the stored columns of `shape`.
-pub fn may_match(piece: &Piece, shape: &Shape, predicate: &Predicate) -> bool {
+/// Those of `pieces` in which a row may satisfy `predicate`, which is on the stored columns of `shape`.
+pub fn matching(mut pieces: Vec<Piece>, shape: &Shape, predicate: &Predicate) -> Vec<Piece> {
+    pieces.retain(|piece| may_match(piece, shape, predicate));
+    pieces
+}
+
+fn may_match(piece: &Piece, shape: &Shape, predicate: &Predicate) -> bool {
     let Content::RowGroup(_, footer, group) = &piece.content else { return true };
     predicate.may_hold_given(|column| {
         let field = &shape.stored[column];

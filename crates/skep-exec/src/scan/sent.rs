@@ -17,7 +17,8 @@ use skep_formats::parquet::Footer;
 use skep_formats::records::RecordFile;
 use skep_formats::text::TextFormat;
 
-use super::exec::{ScanExec, coalesced};
+use super::coalesce::coalesced;
+use super::exec::ScanExec;
 use super::piece::Content;
 use super::shape::Slot;
 use super::{Piece, Reader, Shape};
@@ -27,7 +28,7 @@ use crate::runner::Runner;
 /// A [`Content`] without what is better read again.
 #[derive(Serialize, Deserialize)]
 enum Sent {
-    Stripe(Split),
+    Stripe(Box<Split>),
     RowGroup(PathBuf, usize),
     Text(PathBuf, Arc<TextFormat>),
     Records(PathBuf, Arc<RecordFile>),
@@ -75,7 +76,7 @@ fn rows_of(schema: &SchemaRef, pieces: &[Piece]) -> Result<Vec<RecordBatch>> {
     }
     let encode = |piece: &Piece| {
         to_bytes(&match piece.content.clone() {
-            Content::Stripe(split) => Sent::Stripe(split.trimmed()),
+            Content::Stripe(split) => Sent::Stripe(Box::new(split.trimmed())),
             Content::RowGroup(path, _, group) => Sent::RowGroup(path, group),
             Content::Text(path, format) => Sent::Text(path, format),
             Content::Records(path, format) => Sent::Records(path, format),
@@ -93,7 +94,7 @@ fn pieces_of(runner: &Runner, rows: &RecordBatch) -> crate::Result<Vec<Piece>> {
     let mut pieces = Vec::<Piece>::new();
     for (row, bytes) in rows.column(0).as_binary::<i64>().iter().flatten().enumerate() {
         let content = match from_bytes(bytes)? {
-            Sent::Stripe(split) => Content::Stripe(split),
+            Sent::Stripe(split) => Content::Stripe(*split),
             Sent::RowGroup(path, group) => {
                 let footer = match pieces.last().map(|piece| &piece.content) {
                     Some(Content::RowGroup(last, footer, _)) if *last == path => footer.clone(),

@@ -23,13 +23,14 @@ pub(super) struct Streams {
 
 impl Streams {
     /// Cuts `pieces` into at most `count` runs of about equal size.
-    pub fn new(pieces: &[Piece], count: usize) -> Self {
+    pub fn new(pieces: Vec<Piece>, count: usize) -> Self {
         let weight = |piece: &Piece| u128::from(piece.bytes) + 4096;
         let (total, mut before) = (pieces.iter().map(weight).sum::<u128>(), 0);
         let mut runs = vec![Vec::new(); count];
         for piece in pieces {
-            runs[((before + weight(piece) / 2) * count as u128 / total) as usize].push(piece.clone());
-            before += weight(piece);
+            let own = weight(&piece);
+            runs[((before + own / 2) * count as u128 / total) as usize].push(piece);
+            before += own;
         }
         runs.retain(|run| !run.is_empty());
         runs.resize(runs.len().max(1), Vec::new());

@@ -143,6 +143,27 @@ impl Tail {
         self.evidence(Some(column), stripe).statistics
     }
 
+    /// How many bytes of text and binary `column` has in a stripe once decoded, as far as the file says.
+    pub fn text_bytes(&self, column: &Column, stripe: usize) -> u64 {
+        let all = self.stripe_statistics.get(stripe).map_or(&self.footer.statistics, |own| &own.columns);
+        column.ids.last().map_or(0, |id| self.text_bytes_below(*id, all))
+    }
+
+    fn text_bytes_below(&self, id: usize, all: &[proto::Statistics]) -> u64 {
+        let total = |own: &proto::Statistics| {
+            own.string
+                .as_ref()
+                .and_then(|text| text.total_length)
+                .or_else(|| own.binary.as_ref()?.total_length)
+        };
+        let own = all.get(id).and_then(total).map_or(0, |bytes| bytes.max(0) as u64);
+        self.nodes[id]
+            .children
+            .iter()
+            .map(|child| self.text_bytes_below(*child, all))
+            .fold(own, u64::saturating_add)
+    }
+
     /// Whether a row of one stripe, or of the whole file, may satisfy a predicate over `columns`.
     pub fn may_match(&self, predicate: &Predicate, columns: &[Column], stripe: Option<usize>) -> bool {
         predicate.may_hold(&|index| self.evidence(columns.get(index), stripe))

@@ -12,7 +12,7 @@ use crate::context::Context;
 pub(crate) fn accesses(scan: &TableScan<'_>, cx: &Context<'_>) -> Result<Vec<Access>> {
     let read = |table: &Table, partition: &str| Access::partition(table, partition, Operation::Read);
     Ok(match &scan.provider.origin {
-        Origin::Pieces(..) => Vec::new(),
+        Origin::Pieces(..) | Origin::Partitions(_) => Vec::new(),
         Origin::Table(table, _) if table.is_partitioned() && !table.is_transactional() => {
             let filters = scan.filters();
             let listed =

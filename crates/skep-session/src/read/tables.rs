@@ -87,6 +87,10 @@ impl Catalog for Tables<'_> {
         Ok(Resolved::Table(Provider::source(self.cx, shape, Origin::Table(table, as_of))))
     }
 
+    fn check(&self) -> skep_functions::Result<()> {
+        Ok(self.cx.control.check()?)
+    }
+
     fn parameters(&self) -> &[crate::Parameters] {
         self.cx.parameters
     }
@@ -104,7 +108,7 @@ impl Catalog for Tables<'_> {
             target.require_order(&fields)?;
         }
         let shape = Shape::new(fields, Vec::new(), Form::Query, false);
-        Ok(Provider::source(self.cx, shape, Origin::Pieces(format!("'{path}'"), pieces)))
+        Ok(Provider::source(self.cx, shape, Origin::Pieces(format!("'{path}'"), pieces.into())))
     }
 
     fn changes(

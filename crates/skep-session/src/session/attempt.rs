@@ -90,6 +90,9 @@ fn attempt(
     writes: Writes,
 ) -> Result<Option<Rows>> {
     let Some(task) = lock(cx, statement, transactions, writes)? else { return Ok(None) };
+    if task.steps.iter().any(|(_, query)| query.is_some()) {
+        transactions.main.cancel_if_aborted(&cx.control);
+    }
     let rows = (task.work)(transactions).map_err(|error| match &transactions.main.txn {
         Some(txn) => to_report(txn, error),
         None => error,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use skep_core::Settings;
+use skep_exec::memory::{Caching, row_cache};
 use skep_exec::{Runner, runtime};
 use skep_hiveql::Position;
 use skep_hiveql::ast::{LockTarget, Statement, TransactionMode};
@@ -20,7 +21,7 @@ use crate::context::{Context, OnWait, Temporary};
 use crate::partition_spec::Spec;
 use crate::transactions::Main;
 use crate::variables::{Variables, require_none_left};
-use crate::{Control, Error, Result, Rows, Warehouse};
+use crate::{Control, Error, ErrorKind, Result, Rows, Warehouse};
 
 pub use self::inputs::Parameters;
 pub(crate) use self::inputs::Registered;
@@ -171,8 +172,13 @@ impl Session {
     /// Does the `work` of the statement `sql`. If that fails or panics, so does the open transaction.
     fn guarded<T>(&mut self, sql: &str, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.control.reset();
+        self.control.cancel_after(self.settings.query_timeout)?;
         let run = AssertUnwindSafe(|| runtime::with_stack(sql.len(), || work(self)));
-        let result = catch_unwind(run).unwrap_or_else(|panic| Err(Error::from_panic(panic)));
+        let result = match catch_unwind(run).unwrap_or_else(|panic| Err(Error::from_panic(panic))) {
+            // A wait for a lock knows only that it was cancelled, and not why.
+            Err(error) if error.kind() == ErrorKind::Cancelled => Err(self.control.cancellation()),
+            result => result,
+        };
         if let (Err(_), Some(block)) = (&result, &self.block) {
             *block.main.lock() = Main::default();
         }
@@ -229,7 +235,10 @@ impl Session {
                 self.inner.unlock(&self.settings, &access.object)?;
             }
             _ => {
-                let cx = Context { parameters, ..self.context(&text)? };
+                let mut cx = Context { parameters, ..self.context(&text)? };
+                let only_reads = matches!(statement, Statement::Query(_) | Statement::Explain { .. });
+                cx.runner.row_cache =
+                    row_cache(&self.settings, if only_reads { Caching::Fill } else { Caching::Find });
                 let mut rows = match &self.block {
                     Some(block) => attempt::in_block(&cx, &statement, block)?,
                     None => attempt::by_itself(&cx, &statement)?,

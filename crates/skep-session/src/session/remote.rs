@@ -11,8 +11,14 @@ use super::Session;
 use crate::{Control, Error, Result, Rows, Warehouse};
 
 /// Settings that would have the server connect elsewhere, or spend more than its operator chose.
-const OPERATOR_ONLY: [&str; 4] =
-    ["hive.zookeeper.quorum", "hive.zookeeper.client.port", "skep.memory.limit", "skep.threads"];
+const OPERATOR_ONLY: [&str; 6] = [
+    "hive.zookeeper.quorum",
+    "hive.zookeeper.client.port",
+    "skep.cache.size",
+    "skep.memory.limit",
+    "skep.optimizer.disabled",
+    "skep.threads",
+];
 
 impl Warehouse {
     /// Starts a session of a `user` who is not on this machine, and so sees no environment variable and

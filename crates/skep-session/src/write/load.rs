@@ -228,8 +228,11 @@ pub(crate) fn load<'a>(cx: &'a Context<'a>, load: Load<'_>) -> Result<Task<'a>> 
         };
         let mut tables = Tables::new(cx);
         let shape = Shape::new(fields, Vec::new(), Form::Query, false);
-        tables.file =
-            Some(Provider::source(cx, shape, Origin::Pieces(format!("'{}'", load.source.path), pieces)));
+        tables.file = Some(Provider::source(
+            cx,
+            shape,
+            Origin::Pieces(format!("'{}'", load.source.path), pieces.into()),
+        ));
         Branch::bind(
             cx,
             tables,

@@ -63,7 +63,7 @@ impl Stored {
             let values = partition::values(&keys, self.partition_as.as_ref().unwrap_or(&partition.name))?;
             pieces.extend(Piece::with_constants(found, &keys, values, Form::Query)?);
         }
-        let source = Provider::source(cx, shape, Origin::Pieces(table.name.to_string(), pieces));
+        let source = Provider::source(cx, shape, Origin::Pieces(table.name.to_string(), pieces.into()));
         let rows = Binder::new(&mut NoTables, cx.env.clone()).bind_rewrite(&target(to), source, origin)?;
         Writing::new(cx, to, action, rows, Vec::new())
     }

@@ -234,7 +234,7 @@ fn fill(
     let fixed = parts.pop().filter(|_| parts.is_empty());
     let router = |number| Router::new(sink.clone(), fixed.clone(), number);
     match input {
-        Input::Query(Execution { ref plan, is_for_cluster: true, .. })
+        Input::Query(Execution { for_cluster: Some(ref plan), .. })
             if write_on_cluster(sink, txn, named, plan.clone())? =>
         {
             Ok(())

@@ -52,7 +52,7 @@ fn spilled(lab: &mut Lab, query: &str) -> Vec<String> {
     lab.run("SET skep.memory.limit=6MB");
     assert_eq!(lab.rows(query), expected, "{query}");
     let plan = lab.rows(&format!("EXPLAIN ANALYZE {query}"));
-    let spills = |line: &String| line.contains("SpillingHashJoin") && !line.contains("spill_count=0");
+    let spills = |line: &String| line.contains("Join:") && !line.contains("spilled_bytes=0,");
     assert!(plan.iter().any(spills), "{query}\n{}", plan.join("\n"));
     expected
 }

@@ -1,4 +1,4 @@
-//! Hash joins that keep within `skep.memory.limit`.
+//! Hash joins that keep an executor's task within `skep.memory.limit`.
 //!
 //! DataFusion's hash join cannot spill, and an estimate cannot say whether its table will fit. So under a
 //! limit each join first collects the rows of its table. If they fit, DataFusion's join runs on them as it

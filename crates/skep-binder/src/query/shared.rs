@@ -1,0 +1,120 @@
+//! A large `WITH` query as a table, so that using it again costs nothing.
+//!
+//! A small one is copied to each use, where filters can move into it. But copies of queries that each use the last twice
+//! would double with every query.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{MemTable, Session, TableProvider};
+use datafusion::common::internal_err;
+use datafusion::datasource::DefaultTableSource;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use skep_functions::Result;
+use skep_hiveql::Position;
+use skep_hiveql::ast::Cte;
+
+use super::Rel;
+use crate::{Binder, Source, SourceColumn};
+
+/// A `WITH` query is shared if it has more tables, views and `WITH` queries than this.
+const MOST_COPIED: usize = 32;
+
+/// A query that any number of scans read.
+#[derive(Clone, Debug)]
+pub struct SharedQuery {
+    /// No other in the statement has it.
+    pub number: usize,
+    /// The query.
+    pub plan: Arc<LogicalPlan>,
+    /// Its columns, as they were when it was bound.
+    pub schema: SchemaRef,
+}
+
+fn provider_of<T: TableProvider>(scan: &TableScan) -> Option<&T> {
+    scan.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
+}
+
+impl SharedQuery {
+    /// The query that `scan` reads, if it reads one.
+    pub fn of(scan: &TableScan) -> Option<&Self> {
+        provider_of(scan)
+    }
+}
+
+/// How many rows `scan` has, if they are in memory.
+pub fn known_rows(scan: &TableScan) -> Option<usize> {
+    let partitions = provider_of::<MemTable>(scan)?.batches.iter();
+    partitions
+        .map(|batches| Some(batches.try_read().ok()?.iter().map(|batch| batch.num_rows()).sum::<usize>()))
+        .sum()
+}
+
+#[async_trait]
+impl TableProvider for SharedQuery {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        internal_err!("a shared query was left in a plan for DataFusion's operators")
+    }
+}
+
+/// A `WITH` query that is in scope.
+pub(crate) struct Named {
+    pub cte: Cte,
+    /// Once it has turned out to be large, its rows and what SQL calls its columns.
+    shared: Option<(Source, Vec<String>)>,
+}
+
+impl From<Cte> for Named {
+    fn from(cte: Cte) -> Self {
+        Self { cte, shared: None }
+    }
+}
+
+impl Binder<'_> {
+    /// One use of the `WITH` query `named`.
+    pub(super) fn with_query(&mut self, named: &mut Named, at: Position) -> Result<Rel> {
+        let (source, names) = match &named.shared {
+            Some(shared) => shared,
+            None => {
+                let before = self.relations;
+                let rel = self.expand(&named.cte.query, at)?;
+                if self.relations - before <= MOST_COPIED {
+                    return Ok(rel);
+                }
+                self.shared_relations += self.relations - before;
+                self.relations = before;
+                named.shared.insert(self.shared(rel))
+            }
+        };
+        let mut rel = self.scan(&named.cte.alias.name.text, source.clone(), at)?;
+        rel.scope.columns.iter_mut().zip(names).for_each(|(column, name)| column.name.clone_from(name));
+        Ok(rel)
+    }
+
+    fn shared(&mut self, Rel { plan, scope }: Rel) -> (Source, Vec<String>) {
+        let schema = plan.schema().inner().clone();
+        let fields = schema.fields().iter().zip(&scope.columns);
+        let columns = fields.map(|(field, column)| {
+            SourceColumn::new(&skep_core::Field::new(field.name(), column.value.ty.clone()))
+        });
+        let columns = columns.collect();
+        let provider = Arc::new(SharedQuery { number: self.shared_relations, plan: Arc::new(plan), schema });
+        (Source { columns, provider }, scope.columns.into_iter().map(|column| column.name).collect())
+    }
+}
