@@ -3,6 +3,8 @@
 //! A `MERGE` joins its source to the target, works out which clause each joined row falls under, and picks
 //! every column by that number. Columns that a clause leaves alone pass through in the lossless form.
 
+use std::collections::HashSet;
+
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, lit};
 use skep_core::{Form, HiveType};
 use skep_functions::operators::compare::{case, connect};
@@ -15,7 +17,7 @@ use skep_values::Value;
 use crate::query::Rel;
 use crate::query::select::row_wise;
 use crate::scope::{Column, Scope};
-use crate::{Binder, Reach, Target, Upsert, Write, WriteRows};
+use crate::{Binder, Reach, Target, Upsert, Write, WriteRows, wide};
 
 /// The hidden column that holds a row's id.
 pub const ROW_ID: &str = "row__id";
@@ -32,6 +34,22 @@ struct Old {
     upsert: Option<Upsert>,
     /// The partitions that a `MERGE` can find them in.
     reach: Option<Reach>,
+}
+
+impl Old {
+    /// The columns of `plan` that a change needs in order to store `values`.
+    fn columns_needed(&self, target: &Target, values: &[Typed], plan: &LogicalPlan) -> Vec<Expr> {
+        let computed = values.iter().chain([&self.row_id]).chain(&self.values[target.width..]);
+        let keys = self.upsert.iter().flat_map(Upsert::keys);
+        let needed = computed.flat_map(|value| value.expr.column_refs()).chain(keys);
+        let needed: HashSet<_> = needed.map(|column| &column.name).collect();
+        plan.schema()
+            .columns()
+            .into_iter()
+            .filter(|column| needed.contains(&column.name))
+            .map(Expr::Column)
+            .collect()
+    }
 }
 
 /// Whether the rows of a `MERGE` that inserts should end with the keys of its [`Upsert`].
@@ -109,14 +127,8 @@ impl Binder<'_> {
                 }
                 deletes.extend((!is_insert(clause)).then_some(is_chosen));
             }
-            let inputs = plan.schema().columns().into_iter().map(Expr::Column);
             let relevant =
                 column(&chosen).not_eq(lit(-1)).or(if deletes.is_empty() { lit(false) } else { matched });
-            let plan = LogicalPlanBuilder::from(plan)
-                .project(inputs.chain([case(choices, Some(lit(-1))).alias(&chosen)]))?
-                .filter(relevant)?
-                .build()?;
-
             let mut values = partition_only(target, &old)?;
             for (index, value) in values.iter_mut().enumerate() {
                 let mut branches: Vec<_> =
@@ -130,6 +142,9 @@ impl Binder<'_> {
                 value.expr = case(branches, Some(otherwise.map_or(value.expr.clone(), |(_, last)| last)));
             }
             let inserts = rows.into_iter().map(|(when, _)| when).collect();
+            let mut inputs = old.columns_needed(target, &values, &plan);
+            inputs.push(case(choices, Some(lit(-1))).alias(&chosen));
+            let plan = LogicalPlanBuilder::from(wide::projection(plan, inputs)?).filter(relevant)?.build()?;
             binder.change(
                 plan,
                 target,

@@ -14,6 +14,7 @@ mod query;
 mod reach;
 mod scope;
 mod upsert;
+pub mod wide;
 
 pub use binder::{Binder, Catalog, Resolved, Source, SourceColumn, Version};
 pub use change::{MergeKeys, ROW_ID};

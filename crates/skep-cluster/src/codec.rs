@@ -123,7 +123,7 @@ impl Codec {
 
     /// A codec for a process that only passes operators on.
     pub fn for_relay() -> Self {
-        Self::new(Arc::new(Executor::new(skep_core::Settings::default())))
+        Self::new(Arc::new(Executor::new(skep_core::Settings::default(), 1)))
     }
 
     pub fn encode(&self, plan: Plan) -> Result<Vec<u8>> {

@@ -59,7 +59,7 @@ pub struct ExecutorOptions {
     pub work_dir: PathBuf,
     /// How many streams it runs at a time.
     pub slots: usize,
-    /// How to reach storage, and the memory limit of each slot.
+    /// How to reach storage, and the memory limit that the slots share.
     pub settings: Settings,
 }
 
@@ -167,7 +167,7 @@ pub fn run_executor(options: ExecutorOptions, ready: impl FnOnce(&str)) -> Resul
         .prefix("skep-executor-")
         .permissions(Permissions::from_mode(0o700))
         .tempdir_in(work_dir)?;
-    let executor = Arc::new(Executor::new(settings));
+    let executor = Arc::new(Executor::new(settings, slots));
     let config = ExecutorProcessConfig {
         bind_host: in_url(listening.address.ip()),
         external_host: Some(listening.name()),

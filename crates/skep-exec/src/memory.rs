@@ -1,11 +1,11 @@
 //! How `skep.memory.limit` is divided.
 //!
-//! Operators and the cache of decoded rows share three fifths of it, and the cache has only what the operators leave. The
-//! rest is for batches on their way, for writers, and for the allocator's slack.
+//! Operators and the cache of decoded rows share three fifths of it, and the cache has only what the operators leave.
+//! Footers may have an eighth. The rest is for batches on their way, for writers, and for the allocator's slack.
 
 use std::sync::{Arc, LazyLock};
 
-use skep_acid::{RowCache, RowCacheUse};
+use skep_acid::{Cache, RowCache, RowCacheUse};
 use skep_core::Settings;
 use skep_operators::{MemoryLimit, held_bytes};
 
@@ -17,10 +17,15 @@ pub(crate) fn operator_bytes(settings: &Settings) -> Option<usize> {
     settings.memory_limit.map(|limit| (limit / 5 * 3) as usize)
 }
 
+/// How much of the `free` bytes the cache may fill. Its many small entries leave gaps that the allocator cannot give back.
+fn cache_bytes(free: usize) -> usize {
+    free / 3 * 2
+}
+
 pub(crate) fn limit(settings: &Settings) -> MemoryLimit {
     MemoryLimit {
         bytes: operator_bytes(settings).unwrap_or(usize::MAX),
-        make_room: |free| ROW_CACHE.shrink_to(free),
+        make_room: |free| ROW_CACHE.shrink_to(cache_bytes(free)),
     }
 }
 
@@ -37,9 +42,15 @@ pub enum Caching {
 pub fn row_cache(settings: &Settings, caching: Caching) -> Option<Arc<RowCacheUse>> {
     let size = Some(settings.cache_size as usize).filter(|size| *size > 0)?;
     let shared = limit(settings).bytes;
-    let capacity = move || size.min(shared.saturating_sub(held_bytes()));
+    let capacity = move || size.min(cache_bytes(shared.saturating_sub(held_bytes())));
     Some(Arc::new(match caching {
         Caching::Fill => RowCacheUse::filling(ROW_CACHE.clone(), capacity),
         Caching::Find => RowCacheUse::finding(ROW_CACHE.clone()),
     }))
+}
+
+/// A warehouse's cache of listings, footers and deletes.
+pub fn footer_cache(settings: &Settings) -> Cache {
+    const MOST_BYTES: u64 = 1 << 30;
+    Cache::new(settings.memory_limit.map_or(MOST_BYTES, |limit| MOST_BYTES.min(limit / 8)) as usize)
 }

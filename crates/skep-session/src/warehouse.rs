@@ -68,7 +68,8 @@ impl Warehouse {
         };
         let compactor = Compactor::new(engine.clone(), Some(Arc::new(rewriter)));
         let background = Arc::new(Background::new(compactor.clone()));
-        Self(Arc::new(Shared { engine, settings, cache: Arc::default(), compactor, background, cluster }))
+        let cache = Arc::new(skep_exec::memory::footer_cache(&settings));
+        Self(Arc::new(Shared { engine, settings, cache, compactor, background, cluster }))
     }
 
     /// The same warehouse and compactor, with its statements running on another view of its `engine`.

@@ -124,8 +124,14 @@ impl Chunk {
             let known = nulls.valid_indices().next().map_or(0, |row| values[row]);
             (!nulls.inner()).set_indices().for_each(|row| values[row] = known);
         }
-        let least = values.iter().copied().min()?;
-        let greatest = values.iter().copied().max()?;
+        let first = *values.first()?;
+        let (mut least, mut greatest) = (first, first);
+        for value in &values {
+            // One test that is nearly always false costs less than keeping two bounds.
+            if value.wrapping_sub(least) as u64 > greatest.abs_diff(least) {
+                (least, greatest) = (least.min(*value), greatest.max(*value));
+            }
+        }
         let codes =
             Codes::new(values.iter().map(|value| value.wrapping_sub(least) as u64), greatest.abs_diff(least));
         Some(Self::Numbers { ty: array.data_type().clone(), least, codes, nulls: array.nulls().cloned() })

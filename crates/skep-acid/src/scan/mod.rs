@@ -13,6 +13,7 @@ mod found;
 mod lru;
 mod mask;
 mod plan;
+mod projection;
 mod read;
 mod row_cache;
 mod split;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 pub use cache::Cache;
 pub use filter::RowFilter;
+use parking_lot::Mutex;
 pub(crate) use plan::Sources;
 pub use plan::{Events, Plan, Pruning};
 pub use read::{Output, Read, SplitReader};
@@ -35,12 +37,13 @@ pub struct Table {
     storage: Arc<dyn Storage>,
     columns: Arc<[Field]>,
     cache: Option<(Arc<Cache>, u64)>,
+    last_projection: Arc<Mutex<Option<projection::Projection>>>,
 }
 
 impl Table {
     /// A table with these columns, leaving out the partition columns. Older files are converted to them.
     pub fn new(storage: Arc<dyn Storage>, columns: impl Into<Arc<[Field]>>) -> Self {
-        Self { storage, columns: columns.into(), cache: None }
+        Self { storage, columns: columns.into(), cache: None, last_projection: Arc::default() }
     }
 
     /// Keeps listings, footers and deletes in `cache`. No two tables that ever share a path may share an id.

@@ -13,14 +13,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use skep_core::{BucketId, Form, RowId, WriteId};
+use skep_core::{BucketId, RowId, WriteId};
 use skep_orc::{Matching, Predicate};
 
 use super::Table;
 use super::file::FileFacts;
 use super::split::{Bitmaps, Ids, Operations, Shape, Split};
 use crate::error::{Error, Result};
-use crate::events::{BUCKET, CURRENT, ORIGINAL, ROW, ROW_ID, UPDATE};
+use crate::events::{BUCKET, CURRENT, ORIGINAL, ROW_ID, UPDATE};
 use crate::layout::{self, BucketFile, DirKind, DirName, Layout, bucket_of_original};
 use crate::row_id::{RowIdSet, bucket_property, unite};
 use crate::snapshot::Snapshot;
@@ -240,7 +240,7 @@ impl Table {
         predicate: &'a Arc<Predicate>,
     ) -> impl Iterator<Item = Split> + 'a {
         let (tail, path) = (&facts.tail, Arc::new(file.path.clone()));
-        let columns = if **predicate == Predicate::TRUE { Vec::new() } else { self.project(tail, shape) };
+        let columns = self.project(tail, shape);
         let stripes = if tail.may_match(predicate, &columns, None) { tail.stripes() } else { &[] };
         let wanted = stripes.iter().enumerate().filter(move |(stripe, info)| {
             !info.rows.is_empty() && tail.may_match(predicate, &columns, Some(*stripe))
@@ -283,13 +283,6 @@ impl Table {
         }
         let both = Predicate::And(vec![(*split.predicate).clone(), predicate.clone()]);
         Some(Split { predicate: Arc::new(both), ..split })
-    }
-
-    pub(super) fn project(&self, tail: &skep_orc::Tail, shape: Shape) -> Vec<skep_orc::Column> {
-        match shape {
-            Shape::Plain(matching) => tail.project(&[], &self.columns, matching, Form::Lossless),
-            Shape::Events => tail.project(&[ROW], &self.columns, Matching::Position, Form::Lossless),
-        }
     }
 }
 

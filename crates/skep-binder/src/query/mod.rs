@@ -25,6 +25,7 @@ use skep_hiveql::ast::{self, Cte, ExprKind, Query, QueryBody, SetOperator, SortK
 
 use crate::expr::Names;
 use crate::scope::{Column, Scope};
+use crate::wide;
 use crate::{Binder, Source};
 
 /// A plan and the names of its columns.
@@ -111,7 +112,7 @@ impl Binder<'_> {
             exprs.push(std::mem::replace(&mut each.value.expr, column(&name)).alias(name));
             (each.table, each.lossless, each.visibility) = (None, None, crate::scope::Visibility::Normal);
         }
-        Ok(Rel { plan: LogicalPlanBuilder::from(plan).project(exprs)?.build()?, scope: Scope { columns } })
+        Ok(Rel { plan: wide::projection(plan, exprs)?, scope: Scope { columns } })
     }
 
     fn sorted(&mut self, plan: LogicalPlan, scope: &Scope, keys: &[SortKey]) -> Result<LogicalPlan> {
@@ -171,13 +172,16 @@ impl Binder<'_> {
             )
         };
         let types: Vec<HiveType> = (0..width).map(type_of).collect::<Result<_>>()?;
-        let mut rels = Vec::new();
+        let mut rels: Vec<Rel> = Vec::new();
         for Rel { plan, scope } in inputs {
             let cast = |(column, ty): (Column, _)| {
                 Ok(Column { value: column.value.cast(ty, &self.env, at)?, ..column })
             };
-            let columns = scope.columns.into_iter().zip(&types).map(cast).collect::<Result<_>>()?;
-            rels.push(self.project(plan, columns)?);
+            let columns: Vec<_> = scope.columns.into_iter().zip(&types).map(cast).collect::<Result<_>>()?;
+            rels.push(match rels.first().filter(|_| operator == SetOperator::Union) {
+                Some(first) => named_like(first, plan, columns)?,
+                None => self.project(plan, columns)?,
+            });
         }
         let scope = rels[0].scope.clone();
         let plan = match operator {
@@ -250,4 +254,12 @@ pub(crate) fn check_widths(rows: &[Vec<ast::Expr>], width: usize) -> Result<()> 
 pub(crate) fn evaluate_all(cells: Vec<Typed>, at: Position) -> Result<ArrayRef> {
     let arrays = cells.into_iter().map(|cell| cell.evaluate(at)).collect::<Result<Vec<_>>>()?;
     Ok(arrow::compute::concat(&arrays.iter().map(|array| array as &dyn Array).collect::<Vec<_>>())?)
+}
+
+/// Computes `columns` from `plan`, under the names that `first` gives its own. DataFusion gathers the names of all of a
+/// union's inputs, in a time that grows with the square of their number.
+fn named_like(first: &Rel, plan: LogicalPlan, columns: Vec<Column>) -> Result<Rel> {
+    let named = columns.into_iter().zip(first.plan.schema().fields());
+    let exprs = named.map(|(column, field)| column.value.expr.alias(field.name())).collect();
+    Ok(Rel { plan: wide::projection(plan, exprs)?, scope: first.scope.clone() })
 }

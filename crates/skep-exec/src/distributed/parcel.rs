@@ -116,12 +116,13 @@ impl Parcel {
 pub struct Executor {
     storage: Arc<dyn Storage>,
     settings: Settings,
+    slots: usize,
 }
 
 impl Executor {
-    /// `settings` say how to reach S3 and HDFS, and how much memory one task may use.
-    pub fn new(settings: Settings) -> Self {
-        Self { storage: Arc::new(skep_remote::Router::new(&settings)), settings }
+    /// `settings` say how to reach S3 and HDFS, and how much memory the `slots` tasks that run at once may use.
+    pub fn new(settings: Settings, slots: usize) -> Self {
+        Self { storage: Arc::new(skep_remote::Router::new(&settings)), settings, slots }
     }
 
     /// The operator that `parcel` holds, on `inputs`. It touches no storage until it runs.
@@ -132,7 +133,7 @@ impl Executor {
 
     /// The bytes that one task's operators may hold, if there is a limit.
     pub fn task_bytes(&self) -> Option<usize> {
-        operator_bytes(&self.settings)
+        operator_bytes(&self.settings).map(|bytes| bytes / self.slots)
     }
 
     /// A task's `plan`, with joins that keep within the limit.

@@ -4,9 +4,11 @@
 //! each scan. [`order_joins`] comes after the snapshot, and goes by what the files hold.
 
 mod facts;
+mod filters;
 mod join_graph;
 mod join_order;
 mod ordering;
+mod outer_joins;
 mod rules;
 mod sharing;
 

@@ -6,8 +6,7 @@ use std::sync::{Arc, LazyLock};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, config::ConfigOptions};
 use datafusion::error::Result;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection, TableScanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, TableScanBuilder};
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
@@ -20,7 +19,6 @@ use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::optimize_unions::OptimizeUnions;
 use datafusion::optimizer::propagate_empty_relation::PropagateEmptyRelation;
-use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
 use datafusion::optimizer::scalar_subquery_to_join::ScalarSubqueryToJoin;
@@ -28,17 +26,15 @@ use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{
     Analyzer, ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule,
 };
+use skep_binder::wide;
 
+use super::filters::PushDownSmallFilter;
+use super::outer_joins::NarrowOuterJoins;
 use super::sharing::{map_queries, with_single_uses_inlined};
 use crate::Control;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
-/// A filter stays above a projection if computing its columns in place would add more nodes to it than this. Through a
-/// chain of projections that each use a column twice, it would double with every one.
-const MOST_GROWTH: usize = 64;
-/// A filter that has this many nodes may not grow at all.
-const LARGE_FILTER: usize = 256;
 /// Each round of rewrites turns at least one level of subqueries into joins.
 const MOST_ROUNDS: usize = 4;
 
@@ -54,19 +50,48 @@ pub(crate) fn optimize(plan: LogicalPlan, control: &Arc<Control>) -> crate::Resu
 }
 
 fn optimize_query(plan: LogicalPlan, control: &Arc<Control>) -> Result<LogicalPlan> {
-    let apply = |plan, rules: Vec<Rule>| {
-        let stoppable = |rule| Arc::new(Stoppable { rule, control: control.clone() }) as Rule;
-        let optimizer = Optimizer::with_rules(rules.into_iter().map(stoppable).collect());
-        optimizer.optimize(plan, &OptimizerContext::new_with_config_options(OPTIONS.clone()), |_, _| {})
-    };
-    let plan = Analyzer::new().execute_and_check(with_narrow_joins(plan)?, &OPTIONS, |_, _| {})?;
-    let mut plan = apply(plan, first_round())?;
+    if let LogicalPlan::Projection(projection) = &plan
+        && wide::is_wide(&projection.expr)
+    {
+        // Nothing is above it that could move below, so it is spared the rules that search every schema.
+        let input = optimize_in_full(narrowed_input(projection)?, control)?;
+        let simplify = |group| apply(analyzed(group)?, vec![Arc::new(SimplifyExpressions::new())], control);
+        return wide::project_in_groups(input, &projection.expr, simplify);
+    }
+    optimize_in_full(plan, control)
+}
+
+/// The input of `projection`, with only the columns that it uses.
+fn narrowed_input(projection: &Projection) -> Result<LogicalPlan> {
+    let used: HashSet<_> =
+        projection.expr.iter().flat_map(Expr::column_refs).map(|column| &column.name).collect();
+    let input = (*projection.input).clone();
+    let mut columns = input.schema().columns();
+    columns.retain(|column| used.contains(&column.name));
+    if columns.len() == input.schema().fields().len() {
+        return Ok(input);
+    }
+    wide::project_in_groups(input, &Vec::from_iter(columns.into_iter().map(Expr::Column)), Ok)
+}
+
+fn optimize_in_full(plan: LogicalPlan, control: &Arc<Control>) -> Result<LogicalPlan> {
+    let mut plan = apply(analyzed(with_narrow_joins(plan)?)?, first_round(), control)?;
     for _ in 1..MOST_ROUNDS {
         if has_subquery_to_join(&plan)? {
-            plan = apply(plan, first_round())?;
+            plan = apply(plan, first_round(), control)?;
         }
     }
-    apply(plan, last_round())
+    apply(plan, last_round(), control)
+}
+
+fn analyzed(plan: LogicalPlan) -> Result<LogicalPlan> {
+    Analyzer::new().execute_and_check(plan, &OPTIONS, |_, _| {})
+}
+
+fn apply(plan: LogicalPlan, rules: Vec<Rule>, control: &Arc<Control>) -> Result<LogicalPlan> {
+    let stoppable = |rule| Arc::new(Stoppable { rule, control: control.clone() }) as Rule;
+    let optimizer = Optimizer::with_rules(rules.into_iter().map(stoppable).collect());
+    optimizer.optimize(plan, &OptimizerContext::new_with_config_options(OPTIONS.clone()), |_, _| {})
 }
 
 fn first_round() -> Vec<Rule> {
@@ -83,6 +108,7 @@ fn first_round() -> Vec<Rule> {
         Arc::new(EliminateCrossJoin::new()),
         Arc::new(EliminateLimit::new()),
         Arc::new(EliminateOuterJoin::new()),
+        Arc::new(NarrowOuterJoins),
         Arc::new(PushDownLimit::new()),
         Arc::new(PushDownSmallFilter),
     ]
@@ -174,58 +200,4 @@ impl OptimizerRule for Stoppable {
         self.control.check()?;
         self.rule.rewrite(plan, config)
     }
-}
-
-/// DataFusion's rule, except for the terms that would grow too much.
-#[derive(Debug)]
-struct PushDownSmallFilter;
-
-impl OptimizerRule for PushDownSmallFilter {
-    fn name(&self) -> &str {
-        "push_down_small_filter"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::TopDown)
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let push_down = |plan| PushDownFilter::new().rewrite(plan, config);
-        let mut terms = Vec::new();
-        let mut below = &plan;
-        while let LogicalPlan::Filter(filter) = below {
-            terms.splice(..0, split_conjunction(&filter.predicate));
-            below = &filter.input;
-        }
-        let LogicalPlan::Projection(projection) = below else { return push_down(plan) };
-        let (staying, moving): (Vec<_>, Vec<_>) =
-            terms.into_iter().partition(|term| would_swell(term, projection));
-        let Some(staying) = conjunction(staying.into_iter().cloned()) else { return push_down(plan) };
-        let mut input = below.clone();
-        if let Some(moving) = conjunction(moving.into_iter().cloned()) {
-            input = push_down(LogicalPlan::Filter(Filter::try_new(moving, Arc::new(input))?))?.data;
-        }
-        Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(staying, Arc::new(input))?)))
-    }
-}
-
-fn size(expr: &Expr) -> usize {
-    let mut nodes = 0;
-    let count = |expr: &Expr| {
-        nodes += usize::from(!matches!(expr, Expr::Alias(_)));
-        Ok(TreeNodeRecursion::Continue)
-    };
-    expr.apply(count).expect("counting cannot fail");
-    nodes
-}
-
-fn would_swell(term: &Expr, projection: &Projection) -> bool {
-    let growth_by = |(column, uses): (&Column, usize)| {
-        projection
-            .schema
-            .maybe_index_of_column(column)
-            .map_or(0, |place| uses * (size(&projection.expr[place]) - 1))
-    };
-    let growth: usize = term.column_refs_counts().into_iter().map(growth_by).sum();
-    growth > MOST_GROWTH || (growth > 1 && size(term) > LARGE_FILTER)
 }

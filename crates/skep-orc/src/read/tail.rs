@@ -71,7 +71,7 @@ impl Tail {
         let footer_start = before(footer_end, script.footer_length())?;
         let content_end = before(footer_start, script.metadata_length())?;
         let section = |range| Input::new(source.clone(), range, codec).into_bytes();
-        let footer: proto::Footer = proto::parse(&section(footer_start..footer_end)?, "footer")?;
+        let mut footer: proto::Footer = proto::parse(&section(footer_start..footer_end)?, "footer")?;
         if footer.encryption.is_some() {
             return Err(ReadError::Unsupported("column encryption").into());
         }
@@ -90,7 +90,10 @@ impl Tail {
             version: script.writer_version(),
             hybrid_calendar: is_hybrid(&footer, script.writer_version()),
         };
-        Ok(Self { codec, nodes: schema::parse(&footer.types)?, writer, stripes, footer, stripe_statistics })
+        // Thousands of tails may be cached, so nothing spare is kept.
+        let nodes = schema::parse(&std::mem::take(&mut footer.types))?;
+        footer.statistics.shrink_to_fit();
+        Ok(Self { codec, nodes, writer, stripes, footer, stripe_statistics })
     }
 
     /// The type of a row. It is a struct in every file that Hive writes.
