@@ -10,6 +10,7 @@ mod env;
 mod error;
 mod kernel;
 pub mod library;
+mod once;
 pub mod operators;
 mod recipe;
 mod typed;
@@ -17,6 +18,7 @@ mod typed;
 pub use conventions::Conventions;
 pub use env::Env;
 pub use error::{PlanError, invalid, suggestion};
+pub use once::{call_once, is_large};
 pub use recipe::KernelSpec;
 pub use typed::{Typed, column};
 

@@ -17,13 +17,15 @@ use skep_values::decimal::{self, Operation};
 use crate::kernel::Kernel;
 use crate::operators::{arithmetic, like, literal, nested, subquery};
 use crate::typed::column;
-use crate::{Env, Result, Typed, library};
+use crate::{Env, Result, Typed, call_once, library};
 
 /// The operation that a kernel was bound for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Recipe {
     /// A call, with stand-ins for its arguments as they were before any cast.
     Function(String, #[serde(skip)] Vec<Typed>),
+    /// A call whose arguments are each computed once.
+    Once(String),
     /// A cast to this form. It is strict if it is for storing in a column.
     Convert(Form, Option<String>),
     /// A cast for this column that rounds nothing.
@@ -60,6 +62,7 @@ impl Recipe {
     pub fn name(&self, ty: &HiveType) -> String {
         match self {
             Self::Function(name, _) => name.clone(),
+            Self::Once(name) => format!("once_{}", name.trim_start_matches('#')),
             Self::Convert(_, None) => format!("cast_to_{ty}"),
             Self::Convert(_, Some(column)) => format!("store_in_{column}"),
             Self::ConvertExactly(column) => format!("store_exactly_in_{column}"),
@@ -92,6 +95,7 @@ impl Recipe {
             || operands.next().ok_or_else(|| internal_datafusion_err!("{self:?} lacks an operand"));
         match self {
             Self::Function(name, _) => library::bind(name, args, env, at),
+            Self::Once(name) => call_once(name, args, env, at),
             Self::Convert(form, column) => next()?.convert(ty, *form, column.as_deref(), env, at),
             Self::ConvertExactly(column) => next()?.store_exactly(ty, column, env, at),
             Self::Member(name) => nested::member(next()?, name, env, at),
@@ -229,6 +233,8 @@ mod tests {
             Recipe::Remainder,
             Recipe::Shift { back: true },
             Recipe::Index,
+            Recipe::Once("nullif".into()),
+            Recipe::Once("between".into()),
             Recipe::Negative,
             Recipe::Interval(IntervalUnit::Day),
             Recipe::Convert(Form::Query, Some("c".into())),

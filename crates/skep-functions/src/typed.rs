@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column as PlanColumn, DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyContext};
-use datafusion::physical_expr::create_physical_expr;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use skep_core::{Form, HiveType};
 use skep_hiveql::Position;
 use skep_values::{Builder, Value};
@@ -79,11 +79,15 @@ impl Typed {
 
     /// Computes the expression for each row of `batch`, whose fields are its columns.
     pub fn evaluate_on(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        let schema = Arc::new(DFSchema::try_from(batch.schema())?);
+        Ok(self.physical(batch.schema())?.evaluate(batch)?.into_array(batch.num_rows())?)
+    }
+
+    /// The expression, ready to be computed on batches of `schema`.
+    pub(crate) fn physical(&self, schema: SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
+        let schema = Arc::new(DFSchema::try_from(schema)?);
         let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
         let expr = simplifier.simplify(simplifier.coerce(self.expr.clone(), &schema)?)?;
-        let physical = create_physical_expr(&expr, &schema, &ExecutionProps::new(), &Default::default())?;
-        Ok(physical.evaluate(batch)?.into_array(batch.num_rows())?)
+        Ok(create_physical_expr(&expr, &schema, &ExecutionProps::new(), &Default::default())?)
     }
 }
 

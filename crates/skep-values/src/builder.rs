@@ -7,7 +7,8 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::*;
 use skep_core::{Form, HiveType};
 
-use crate::{Result, Value, ValueError, decimal};
+use crate::arrays::TextBuilder;
+use crate::{Result, Value, ValueError, time};
 
 /// Builds the array that carries a Hive type in one form.
 pub struct Builder {
@@ -21,7 +22,7 @@ enum Values {
     Narrow(Vec<i64>),
     Wide(Vec<i128>),
     Floating(Vec<f64>),
-    Text(StringViewBuilder),
+    Text(TextBuilder),
     RawText(BinaryViewBuilder),
     Binary(BinaryBuilder),
     /// An array's elements or a map's keys and values, and how many each row has.
@@ -44,7 +45,7 @@ impl Builder {
             (HiveType::Union(variants), _) => Values::Union(variants.iter().map(child).collect(), Vec::new()),
             (_, DataType::Decimal128(..)) => Values::Wide(Vec::new()),
             (_, DataType::Float32 | DataType::Float64) => Values::Floating(Vec::new()),
-            (_, DataType::Utf8View) => Values::Text(StringViewBuilder::with_capacity(0)),
+            (_, DataType::Utf8View) => Values::Text(TextBuilder::new(0)),
             (_, DataType::BinaryView) => Values::RawText(BinaryViewBuilder::with_capacity(0)),
             (_, DataType::Binary) => Values::Binary(BinaryBuilder::with_capacity(0, 0)),
             _ => Values::Narrow(Vec::new()),
@@ -64,31 +65,38 @@ impl Builder {
     }
 
     /// Adds a value, which is null or of the builder's type.
+    #[inline]
     pub fn push(&mut self, value: &Value<'_>) -> Result<()> {
         self.nulls.append(!value.is_null());
         match (&mut self.values, value) {
-            (Values::Narrow(values), Value::Null) => values.push(0),
             (Values::Narrow(values), Value::Int(value)) => values.push(*value),
+            (Values::Floating(values), Value::Double(value)) => values.push(*value),
+            (Values::Wide(values), Value::Decimal(digits, _)) => values.push(*digits),
+            (Values::Text(values), Value::Text(text)) => values.push(text),
+            _ => return self.push_other(value),
+        }
+        Ok(())
+    }
+
+    /// The rarer cases of [`push`](Self::push), which would keep it from being inlined.
+    fn push_other(&mut self, value: &Value<'_>) -> Result<()> {
+        match (&mut self.values, value) {
+            (Values::Narrow(values), Value::Null) => values.push(0),
             (Values::Narrow(values), Value::Boolean(value)) => values.push(i64::from(*value)),
             (Values::Narrow(values), Value::Date(value) | Value::Months(value)) => {
                 values.push(i64::from(*value))
             }
             (Values::Wide(values), Value::Null) => values.push(0),
-            (Values::Wide(values), Value::Decimal(digits, _)) => values.push(*digits),
             (Values::Wide(values), Value::Timestamp(nanos) | Value::Instant(nanos) | Value::Span(nanos)) => {
-                if !decimal::fits(*nanos, 21) {
+                if !time::is_near(*nanos) {
                     return Err(ValueError::TooFar);
                 }
                 values.push(*nanos);
             }
             (Values::Floating(values), Value::Null) => values.push(0.0),
             (Values::Floating(values), Value::Float(value)) => values.push(f64::from(*value)),
-            (Values::Floating(values), Value::Double(value)) => values.push(*value),
-            (Values::Text(values), Value::Null) => values.append_null(),
-            (Values::Text(values), Value::Text(text)) => values.append_value(text),
-            (Values::Text(values), Value::Bytes(bytes)) => {
-                values.append_value(String::from_utf8_lossy(bytes))
-            }
+            (Values::Text(values), Value::Null) => values.push_null(),
+            (Values::Text(values), Value::Bytes(bytes)) => values.push(&String::from_utf8_lossy(bytes)),
             (Values::RawText(values), Value::Null) => values.append_null(),
             (Values::RawText(values), Value::Text(text)) => values.append_value(text.as_bytes()),
             (Values::RawText(values), Value::Bytes(bytes)) => values.append_value(bytes),
@@ -158,7 +166,7 @@ impl Builder {
             (Values::Wide(values), _) => array!(Decimal128Type, values),
             (Values::Floating(values), DataType::Float32) => array!(Float32Type, values),
             (Values::Floating(values), _) => array!(Float64Type, values),
-            (Values::Text(mut values), _) => Arc::new(values.finish()),
+            (Values::Text(values), _) => Arc::new(values.finish()),
             (Values::RawText(mut values), _) => Arc::new(values.finish()),
             (Values::Binary(mut values), _) => Arc::new(values.finish()),
             (Values::Repeated(children, lengths), DataType::List(field)) => {

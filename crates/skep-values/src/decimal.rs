@@ -1,12 +1,15 @@
 //! Decimal arithmetic by Hive's rules: its result types, rounding half away from zero, and `NULL` on
 //! overflow or division by zero. Matches Hive's `GenericUDFOPPlus` and its siblings.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Decimal128Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, i256};
 use skep_core::{HiveType, POWERS_OF_TEN};
+
+use crate::arrays::numbers;
 
 /// The scale that a result keeps however many integer digits it needs.
 const MIN_ADJUSTED_SCALE: u8 = 6;
@@ -40,24 +43,102 @@ pub fn digits(value: i128) -> u8 {
 }
 
 /// Whether `value` has at most `precision` digits.
+#[inline]
 pub fn fits(value: i128, precision: u8) -> bool {
     value.unsigned_abs() < POWERS_OF_TEN[usize::from(precision)].unsigned_abs()
 }
 
+/// `value` over ten to the `exponent`, rounded toward zero, and the remainder.
+#[inline]
+pub fn divide(value: i128, exponent: u8) -> (i128, i128) {
+    let unit = POWERS_OF_TEN[usize::from(exponent)];
+    // Dividing 128 bits is many times slower, and dividing by a constant is a multiplication.
+    let quotient = match (i64::try_from(value), exponent) {
+        (_, 0) => value,
+        (Ok(narrow), 1) => (narrow / 10).into(),
+        (Ok(narrow), 2) => (narrow / 100).into(),
+        (Ok(narrow), ..=18) => (narrow / unit as i64).into(),
+        _ => value / unit,
+    };
+    (quotient, value - quotient * unit)
+}
+
+/// `value` times ten to the `exponent`, unless that overflows.
+#[inline]
+pub fn shift(value: i128, exponent: u8) -> Option<i128> {
+    let factor = *POWERS_OF_TEN.get(usize::from(exponent))?;
+    match i64::try_from(value) {
+        Ok(narrow) if exponent <= 18 => Some(i128::from(narrow) * i128::from(factor as i64)),
+        _ => value.checked_mul(factor),
+    }
+}
+
 /// The digits of a decimal at another scale.
+#[inline]
 pub fn rescale(value: i128, from: u8, to: u8) -> Option<i128> {
     if to >= from {
-        return value.checked_mul(10i128.pow((to - from).into()));
+        return shift(value, to - from);
     }
-    let unit = 10i128.pow((from - to).into());
-    Some(value / unit + value.signum() * i128::from((value % unit).abs() >= unit / 2))
+    let (kept, rest) = divide(value, from - to);
+    Some(kept + value.signum() * i128::from(rest.abs() >= POWERS_OF_TEN[usize::from(from - to)] >> 1))
+}
+
+/// The digits of a decimal, given with its own scale, as a `decimal(precision, scale)`.
+#[inline]
+pub fn fit((value, own_scale): (i128, u8), precision: u8, scale: u8) -> Option<i128> {
+    rescale(value, own_scale, scale).filter(|digits| fits(*digits, precision))
+}
+
+/// The powers of ten that the shortcuts for doubles use. Each is an exact double.
+const DOUBLE_POWERS: [f64; 19] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18];
+
+/// The double nearest to a decimal.
+#[inline]
+pub fn to_double(value: i128, scale: u8) -> f64 {
+    match DOUBLE_POWERS.get(usize::from(scale)) {
+        // Both are exact doubles, so their quotient is correctly rounded.
+        Some(power) if value.unsigned_abs() <= 1 << 53 => value as i64 as f64 / power,
+        _ => text(value, scale).parse().expect("a decimal's text is a number"),
+    }
+}
+
+/// For rounding the shortest spelling of `size`, which is not negative, to the nearest digits at `scale`: the lower
+/// of the two candidates, and how the spelling compares with the point halfway between them. `None` if it is too long.
+///
+/// The halfway point has at most 15 digits, so it is the shortest spelling of its own double. Comparing the doubles
+/// therefore compares the spellings.
+#[inline]
+pub fn halfway(size: f64, scale: u8) -> Option<(i64, Ordering)> {
+    let power = DOUBLE_POWERS[..=15].get(usize::from(scale))?;
+    let lower = Some(size * power).filter(|scaled| *scaled < 1e13)? as i64;
+    Some((lower, size.partial_cmp(&((lower as f64 + 0.5) / power))?))
 }
 
 /// A decimal's text, with exactly `scale` digits after the point.
 pub fn text(value: i128, scale: u8) -> String {
-    let digits = format!("{:01$}", value.unsigned_abs(), usize::from(scale) + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - usize::from(scale));
-    format!("{}{whole}{}{fraction}", if value < 0 { "-" } else { "" }, if scale > 0 { "." } else { "" })
+    let mut text = String::new();
+    write(&mut text, value, scale);
+    text
+}
+
+/// Appends [`text`] to `out`.
+pub fn write(out: &mut String, value: i128, scale: u8) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = match u64::try_from(value.unsigned_abs()) {
+        Ok(narrow) => buffer.format(narrow),
+        Err(_) => buffer.format(value.unsigned_abs()),
+    };
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale.into()));
+    if value < 0 {
+        out.push('-');
+    }
+    out.push_str(if whole.is_empty() { "0" } else { whole });
+    if scale > 0 {
+        out.push('.');
+        (fraction.len()..scale.into()).for_each(|_| out.push('0'));
+        out.push_str(fraction);
+    }
 }
 
 /// The same number without trailing zeros after the point.
@@ -102,20 +183,21 @@ impl Operation {
             1 => side.is_null(0).then(|| NullBuffer::new_null(rows)),
             _ => side.nulls().cloned(),
         };
-        let mut nulls = NullBuffer::union(nulls(left).as_ref(), nulls(right).as_ref());
-        let values = self.apply_narrow(left, right, (precision, scale)).unwrap_or_else(|| {
-            let (s1, s2) = (left.scale() as u8, right.scale() as u8);
-            let results = combine(left.values(), right.values(), |a, b| {
-                self.exact(a, s1, b, s2, scale).filter(|value| fits(*value, precision))
-            });
-            let defined = NullBuffer::from_iter(results.iter().map(Option::is_some));
-            nulls = NullBuffer::union(nulls.as_ref(), Some(&defined));
-            results.into_iter().map(Option::unwrap_or_default).collect()
-        });
-        Arc::new(
-            Decimal128Array::new(values.into(), nulls)
-                .with_data_type(DataType::Decimal128(precision, scale as i8)),
-        )
+        let nulls = NullBuffer::union(nulls(left).as_ref(), nulls(right).as_ref());
+        let results = match self.apply_narrow(left, right, (precision, scale)) {
+            Some(values) => Decimal128Array::new(values.into(), nulls),
+            None => {
+                let s1 = left.scale() as u8;
+                let s2 = right.scale() as u8;
+                let at = |side: &[i128], row: usize| side[row.min(side.len() - 1)];
+                let (left, right) = (&left.values()[..], &right.values()[..]);
+                numbers(rows, nulls.as_ref(), |row| {
+                    self.exact(at(left, row), s1, at(right, row), s2, scale)
+                        .filter(|value| fits(*value, precision))
+                })
+            }
+        };
+        Arc::new(results.with_data_type(DataType::Decimal128(precision, scale as i8)))
     }
 
     /// The common case, where nothing rounds and nothing can overflow, so no row needs a branch.
@@ -127,21 +209,15 @@ impl Operation {
     ) -> Option<Vec<i128>> {
         let shape = |side: &Decimal128Array| (side.precision(), side.scale() as u8);
         let exact = self.exact_shape(shape(left), shape(right));
-        let aligned = |side: &Decimal128Array| match POWERS_OF_TEN[usize::from(exact.1 - side.scale() as u8)]
-        {
-            1 => side.values().clone(),
-            factor => side.values().iter().map(|value| value.wrapping_mul(factor)).collect(),
-        };
+        let factor = |side: &Decimal128Array| POWERS_OF_TEN[usize::from(exact.1 - side.scale() as u8)];
         let fits_64_bits = |side: &Decimal128Array| {
             side.precision() <= 18
                 || side.values().iter().fold(true, |all, value| all & (*value == i128::from(*value as i64)))
         };
         match self {
-            Self::Add if exact == result => {
-                Some(combine(&aligned(left), &aligned(right), i128::wrapping_add))
-            }
-            Self::Subtract if exact == result => {
-                Some(combine(&aligned(left), &aligned(right), i128::wrapping_sub))
+            Self::Add | Self::Subtract if exact == result => {
+                let sign = if self == Self::Add { 1 } else { -1 };
+                Some(weighted_sum(left.values(), factor(left), right.values(), sign * factor(right)))
             }
             // The product of two 64-bit integers is below 10^38.
             Self::Multiply if exact.1 == result.1 && fits_64_bits(left) && fits_64_bits(right) => {
@@ -154,14 +230,16 @@ impl Operation {
     }
 
     /// One result at `scale`.
+    #[inline]
     fn exact(self, a: i128, s1: u8, b: i128, s2: u8, scale: u8) -> Option<i128> {
         self.in_128_bits(a, s1, b, s2, scale).or_else(|| self.in_256_bits(a, s1, b, s2, scale))
     }
 
     /// One result at `scale`, unless a step on the way to it overflows.
+    #[inline]
     fn in_128_bits(self, a: i128, s1: u8, b: i128, s2: u8, scale: u8) -> Option<i128> {
         let power = |exponent: u8| POWERS_OF_TEN.get(usize::from(exponent)).copied();
-        let up = |value: i128, by: u8| value.checked_mul(power(by)?);
+        let up = shift;
         let common = s1.max(s2);
         let (dividend, divisor) = match self {
             Self::Add => (up(a, common - s1)?.checked_add(up(b, common - s2)?)?, power(common - scale)?),
@@ -172,10 +250,17 @@ impl Operation {
             Self::Multiply => (a.checked_mul(b)?, power(s1 + s2 - scale)?),
             Self::Divide => (up(a, (scale + s2).saturating_sub(s1))?, up(b, s1.saturating_sub(scale + s2))?),
         };
-        let quotient = dividend.checked_div(divisor)?;
-        let remainder = (dividend - quotient * divisor).unsigned_abs();
-        let away = remainder >= divisor.unsigned_abs() - remainder;
-        Some(quotient + i128::from(away) * dividend.signum() * divisor.signum())
+        if divisor == 1 {
+            return Some(dividend);
+        }
+        // Adding half the divisor first rounds half away from zero.
+        let size = divisor.unsigned_abs();
+        let raised = dividend.unsigned_abs() + size / 2;
+        let quotient = match (u64::try_from(raised), u64::try_from(size)) {
+            (Ok(raised), Ok(size)) => raised.checked_div(size)?.into(),
+            _ => i128::try_from(raised.checked_div(size)?).ok()?,
+        };
+        Some(if (dividend < 0) == (divisor < 0) { quotient } else { -quotient })
     }
 
     fn in_256_bits(self, a: i128, s1: u8, b: i128, s2: u8, scale: u8) -> Option<i128> {
@@ -202,6 +287,17 @@ fn divide_rounding(dividend: i256, divisor: i256) -> Option<i128> {
     let remainder = (dividend - quotient * divisor).wrapping_abs();
     let away = remainder >= divisor.wrapping_abs() - remainder;
     (if away { quotient + dividend.signum() * divisor.signum() } else { quotient }).to_i128()
+}
+
+/// `left` times `a` plus `right` times `b`, which cannot overflow. A constant side is multiplied only once.
+fn weighted_sum(left: &[i128], a: i128, right: &[i128], b: i128) -> Vec<i128> {
+    match (left, a, right, b) {
+        ([only], 2.., ..) => weighted_sum(&[only.wrapping_mul(a)], 1, right, b),
+        (_, _, [only], ..=0 | 2..) => weighted_sum(left, a, &[only.wrapping_mul(b)], 1),
+        (_, 1, _, 1) => combine(left, right, i128::wrapping_add),
+        (_, 1, _, -1) => combine(left, right, i128::wrapping_sub),
+        _ => combine(left, right, |x, y| x.wrapping_mul(a).wrapping_add(y.wrapping_mul(b))),
+    }
 }
 
 fn combine<T>(left: &[i128], right: &[i128], each: impl Fn(i128, i128) -> T) -> Vec<T> {

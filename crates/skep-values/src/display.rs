@@ -33,14 +33,14 @@ impl Value<'_> {
         match (self, ty) {
             (Self::Null, _) => out.push_str(if style == Style::Hive { "NULL" } else { "null" }),
             (Self::Boolean(value), _) => out.push_str(if *value { "true" } else { "false" }),
-            (Self::Int(value), _) => write!(out, "{value}").expect("writing to a string cannot fail"),
+            (Self::Int(value), _) => out.push_str(itoa::Buffer::new().format(*value)),
             (Self::Float(value), _) => floating(out, *value, style),
             (Self::Double(value), _) => floating(out, *value, style),
             (Self::Decimal(value, scale), _) if style == Style::HiveNested => {
                 let (value, scale) = decimal::normalize(*value, *scale);
-                out.push_str(&decimal::text(value, scale));
+                decimal::write(out, value, scale);
             }
-            (Self::Decimal(value, scale), _) => out.push_str(&decimal::text(*value, *scale)),
+            (Self::Decimal(value, scale), _) => decimal::write(out, *value, *scale),
             (Self::Text(text), HiveType::Char(length)) => {
                 quoted(out, &format!("{text:0$}", *length as usize), style)
             }
@@ -52,6 +52,8 @@ impl Value<'_> {
             (Self::Bytes(bytes), _) => {
                 Value::Text(String::from_utf8_lossy(bytes)).write(out, ty, style, zone)
             }
+            (Self::Date(days), _) if style == Style::Hive => time::write_date(out, *days),
+            (Self::Timestamp(nanos), _) if style == Style::Hive => time::write_timestamp(out, *nanos),
             (Self::Date(days), _) => quoted(out, &time::date_text(*days), style),
             (Self::Timestamp(nanos), _) => quoted(out, &time::timestamp_text(*nanos), style),
             (Self::Instant(nanos), _) => {

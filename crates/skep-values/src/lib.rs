@@ -1,12 +1,14 @@
 //! Hive's values on Arrow arrays: how they print and parse, how they cast, and decimal arithmetic.
 //!
 //! [`Value`] is one cell, borrowed from an array, and [`Builder`] turns cells back into an array. They carry
-//! the long tail of Hive's rules. The hot paths (decimal arithmetic, widening) work on whole arrays.
+//! the long tail of Hive's rules. The hot paths (decimal arithmetic, the common casts) work on whole arrays.
 //! Invariant: nothing here depends on DataFusion, so these rules build and test in seconds.
 
+pub mod arrays;
 mod builder;
 pub mod calendar;
 mod cast;
+mod column;
 pub mod decimal;
 mod display;
 mod exact;
@@ -22,6 +24,7 @@ mod value;
 pub use builder::Builder;
 pub use cast::{Cast, Strictness, can_cast};
 pub use chrono_tz::Tz;
+pub use column::Column;
 pub use display::Style;
 pub use exact::may_round;
 pub use export::{TimeExtent, export, exported_type};

@@ -5,8 +5,74 @@ use chrono_tz::Tz;
 
 use crate::{decimal, time};
 
+/// A number as programs write most: digits, with perhaps a minus before them and a point between them.
+#[derive(Clone, Copy, Debug)]
+pub struct Plain {
+    /// Its digits as a whole number, without the sign.
+    pub digits: u64,
+    /// How many stand before the point.
+    pub whole: u8,
+    /// How many stand after it.
+    pub scale: u8,
+    /// Whether it has a minus.
+    pub is_negative: bool,
+}
+
+impl Plain {
+    /// Reads `text`, if it is such a number of at most 18 digits.
+    #[inline]
+    pub fn read(text: &str) -> Option<Self> {
+        let unsigned = text.as_bytes().strip_prefix(b"-").unwrap_or(text.as_bytes());
+        if unsigned.len() > 19 {
+            return None;
+        }
+        let mut digits = 0u64;
+        let mut whole = unsigned.len();
+        for (place, byte) in unsigned.iter().enumerate() {
+            match byte.wrapping_sub(b'0') {
+                digit @ ..10 => digits = digits * 10 + u64::from(digit),
+                _ if *byte == b'.' && whole == unsigned.len() && place + 1 < whole => whole = place,
+                _ => return None,
+            }
+        }
+        let scale = unsigned.len().saturating_sub(whole + 1) as u8;
+        let is_negative = unsigned.len() < text.len();
+        (1..=18).contains(&whole).then_some(Self { digits, whole: whole as u8, scale, is_negative })
+    }
+
+    /// Its digits with their sign.
+    #[inline]
+    pub fn signed(self) -> i64 {
+        if self.is_negative { -(self.digits as i64) } else { self.digits as i64 }
+    }
+
+    /// The nearest double.
+    #[inline]
+    pub fn to_double(self) -> f64 {
+        let size = decimal::to_double(self.digits.into(), self.scale);
+        if self.is_negative { -size } else { size }
+    }
+}
+
+/// [`floating`] for a double.
+#[inline]
+pub fn double(text: &str) -> Option<f64> {
+    match Plain::read(text) {
+        Some(plain) if plain.whole + plain.scale <= 15 => Some(plain.to_double()),
+        _ => floating(text),
+    }
+}
+
 /// An integer. As in Hive, a fraction is dropped and an exponent is not allowed.
+#[inline]
 pub fn integer(text: &str) -> Option<i64> {
+    match Plain::read(text) {
+        Some(plain) if plain.scale == 0 => Some(plain.signed()),
+        _ => any_integer(text),
+    }
+}
+
+fn any_integer(text: &str) -> Option<i64> {
     let text = text.trim_ascii();
     match text.split_once('.') {
         None => text.parse().ok(),
@@ -26,7 +92,15 @@ pub fn floating<T: std::str::FromStr>(text: &str) -> Option<T> {
 }
 
 /// A decimal's digits and scale, rounded to the 38 digits that Hive keeps.
+#[inline]
 pub fn decimal(text: &str) -> Option<(i128, u8)> {
+    match Plain::read(text) {
+        Some(plain) => Some((plain.signed().into(), plain.scale)),
+        None => any_decimal(text),
+    }
+}
+
+fn any_decimal(text: &str) -> Option<(i128, u8)> {
     let text = text.trim_ascii();
     let (mantissa, exponent) = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => (mantissa, i64::from(exponent.parse::<i32>().ok()?)),
@@ -64,6 +138,13 @@ pub fn boolean(text: &str) -> Option<bool> {
 /// The `yyyy-m-d` that starts `text`, and what follows it.
 pub fn date_prefix(text: &str) -> Option<(i32, &str)> {
     let mut rest = text.trim_ascii();
+    if let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, ref after @ ..] = *rest.as_bytes()
+        && let Some(day) = digits(&[d1, d2])
+        && !after.first().is_some_and(u8::is_ascii_digit)
+        && let Some((year, month)) = digits(&[y1, y2, y3, y4]).zip(digits(&[m1, m2]))
+    {
+        return Some((NaiveDate::from_ymd_opt(year as i32, month, day)?.to_epoch_days(), &rest[10..]));
+    }
     let year = number(&mut rest, "", 4)?;
     let date = NaiveDate::from_ymd_opt(year as i32, number(&mut rest, "-", 2)?, number(&mut rest, "-", 2)?)?;
     Some((date.to_epoch_days(), rest))
@@ -113,10 +194,36 @@ pub fn zone_offset(zone: &str, wall: i128) -> Option<i128> {
     (hours <= 18 && minutes < 60).then_some(if offset.starts_with('-') { -nanos } else { nanos })
 }
 
+/// The value of at most nine bytes, if all are digits.
+#[inline]
+pub(crate) fn digits(bytes: &[u8]) -> Option<u32> {
+    bytes.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + u32::from(byte - b'0')))
+}
+
 /// Takes `separator` and then from one to `max` digits off the front of `rest`.
+#[inline(always)]
 fn number(rest: &mut &str, separator: &str, max: usize) -> Option<u32> {
     let text = rest.strip_prefix(separator)?;
-    let (digits, after) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    *rest = after;
-    digits.parse().ok().filter(|_| digits.len() <= max)
+    let length = text.bytes().take_while(u8::is_ascii_digit).count();
+    *rest = &text[length..];
+    if (1..=max).contains(&length) { digits(&text.as_bytes()[..length]) } else { None }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 4000, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_plain_number_is_read_as_any_other_is(text in "[-+ ]?[0-9]{0,20}[.]?[0-9]{0,4}[.e ]?|-?0[.]?0?") {
+            prop_assert_eq!(integer(&text), any_integer(&text));
+            prop_assert_eq!(decimal(&text), any_decimal(&text));
+            prop_assert_eq!(double(&text).map(f64::to_bits), floating(&text).map(f64::to_bits));
+        }
+    }
 }

@@ -151,11 +151,13 @@ impl<'a> Value<'a> {
     }
 
     /// Whether this is `NULL`.
+    #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
 
     /// The text, if this is text.
+    #[inline]
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(text),
@@ -164,6 +166,7 @@ impl<'a> Value<'a> {
     }
 
     /// The integer, if this is one.
+    #[inline]
     pub fn as_int(&self) -> Option<i64> {
         match self {
             Self::Int(value) => Some(*value),
@@ -175,6 +178,7 @@ impl<'a> Value<'a> {
 macro_rules! from {
     ($($source:ty => $variant:ident),*) => {$(
         impl<'a> From<$source> for Value<'a> {
+            #[inline]
             fn from(value: $source) -> Self {
                 Self::$variant(value.into())
             }

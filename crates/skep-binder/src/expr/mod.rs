@@ -1,6 +1,7 @@
 //! Binds expressions: resolves their names, and hands each operator to the file that knows its rules.
 
 mod call;
+mod equalities;
 mod subquery;
 
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, Like, Operator, not};
 use skep_core::{Form, HiveType};
-use skep_functions::operators::compare::{choose, comparable, compare, connect};
+use skep_functions::operators::compare::{comparable, compare, connect};
 use skep_functions::operators::like::escaped;
 use skep_functions::operators::{arithmetic, literal, nested};
 use skep_functions::{PlanError, Result, Typed, invalid, suggestion};
@@ -89,16 +90,7 @@ impl Binder<'_> {
                 at,
             ),
             ExprKind::Case { operand, branches, otherwise } => {
-                let mut bound = Vec::new();
-                for (when, then) in branches {
-                    let condition = match operand {
-                        Some(operand) => self.comparison(names, operand, Comparison::Equal, when)?,
-                        None => self.condition(names, when)?,
-                    };
-                    bound.push((condition, self.expr(names, then)?));
-                }
-                let otherwise = otherwise.as_ref().map(|value| self.expr(names, value)).transpose()?;
-                choose(bound, otherwise, &self.env, at)
+                self.case(names, operand.as_deref(), branches, otherwise.as_deref(), at)
             }
             ExprKind::Cast(value, ty) => self.expr(names, value)?.cast(ty, &self.env, at),
             ExprKind::Call(call) => self.call(names, call, at),
@@ -124,8 +116,7 @@ impl Binder<'_> {
             ExprKind::Is(value, Some(true)) => self.condition(names, value)?.is_true(),
             ExprKind::Is(value, Some(false)) => self.condition(names, value)?.is_false(),
             ExprKind::InList(value, list) if matches!(value.kind, ExprKind::Row(_)) => {
-                let terms = list.iter().map(|item| self.comparison(names, value, Comparison::Equal, item));
-                connect(terms.collect::<Result<_>>()?, Operator::Or)
+                self.row_in_list(names, value, list)?
             }
             ExprKind::InList(value, list) => {
                 let (value, list) =

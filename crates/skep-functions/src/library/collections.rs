@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StructArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, ListArray, StructArray};
+use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 use skep_core::{Field, Form, HiveType};
-use skep_values::{Style, Value};
+use skep_values::{Column, Style, Value};
 
 use super::{Args, BOOLEAN, Call, Function, INT, TEXT};
+use crate::kernel::{Operands, Rows, row_count};
+use crate::once::spread;
 use crate::operators::coerce::{common_type, unified_type};
+use crate::operators::nested::span;
 use crate::{Result, Typed};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("array", |f| {
         let element = shared_type(&f, f.args.iter())?;
         let types = vec![element.clone(); f.args.len()];
-        f.takes(&types)?.rows_with_nulls(HiveType::Array(element.into()), |a| Value::Array(a.to_vec()))
+        f.takes(&types)?.arrays(HiveType::Array(element.into()), array_of)
     }),
     ("map", |f| {
         let (key, value) =
@@ -51,11 +55,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     ("size", |f| match (f.ty(0), f.args.len()) {
         (HiveType::Array(_) | HiveType::Map(..) | HiveType::Void, 1) => {
-            f.rows_with_nulls(INT, |a| match &a[0] {
-                Value::Array(elements) => (elements.len() as i64).into(),
-                Value::Map(entries) => (entries.len() as i64).into(),
-                _ => Value::Int(-1),
-            })
+            f.arrays(INT, |a| Ok(size(&a.arrays[0])))
         }
         _ => f.wrong("an array or a map"),
     }),
@@ -70,10 +70,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
             _ => Value::Null,
         })
     }),
-    ("array_contains", |f| {
-        with_element(f)?
-            .rows_with_nulls(BOOLEAN, |a| (!a[1].is_null() && a.elements(0).contains(&a[1])).into())
-    }),
+    ("array_contains", |f| with_element(f)?.arrays(BOOLEAN, |a| Ok(contains(a)))),
     ("array_position", |f| {
         with_element(f)?
             .rows(INT, |a| a.elements(0).iter().position(|e| *e == a[1]).map_or(0, |at| at as i64 + 1).into())
@@ -126,7 +123,7 @@ fn shared_type<'a>(f: &Call<'_>, args: impl Iterator<Item = &'a Typed>) -> Resul
 }
 
 /// A later value for a key replaces an earlier one, in its place.
-pub(super) fn map_of<'a>(pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>) -> Value<'a> {
+fn map_of<'a>(pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>) -> Value<'a> {
     let mut entries: Vec<(Value<'a>, Value<'a>)> = Vec::new();
     for (key, value) in pairs {
         match entries.iter_mut().find(|(known, _)| *known == key) {
@@ -147,24 +144,57 @@ fn struct_of(f: &Call<'_>, members: Vec<(String, Typed)>) -> Result<Typed> {
             "pairs of a constant name and a value"
         });
     };
-    Typed::kernel(
-        f.recipe.clone(),
-        members.into_iter().map(|(_, value)| value).collect(),
-        ty,
-        f.env,
-        move |arrays| {
-            let rows = arrays.iter().map(|array| array.len()).max().unwrap_or(1);
-            let spread = |array: &ArrayRef| match array.len() == rows {
-                true => Ok(array.clone()),
-                false => arrow::compute::take(array, &UInt32Array::from(vec![0; rows]), None),
-            };
-            Ok(Arc::new(StructArray::try_new(
-                fields.clone(),
-                arrays.iter().map(spread).collect::<std::result::Result<_, _>>()?,
-                None,
-            )?))
-        },
-    )
+    let values = members.into_iter().map(|(_, value)| value).collect();
+    Typed::kernel(f.recipe.clone(), values, ty, f.env, move |arrays| {
+        let columns = arrays.iter().map(|array| spread(array, row_count(arrays))).collect::<Result<_>>()?;
+        Ok(Arc::new(StructArray::try_new(fields.clone(), columns, None)?))
+    })
+}
+
+fn array_of(a: &Operands<'_>) -> Result<ArrayRef> {
+    let DataType::List(field) = a.carrier else { unreachable!("array gives an array") };
+    let elements = match a.arrays {
+        [] => arrow::array::new_empty_array(field.data_type()),
+        [only] => only.clone(),
+        arrays => {
+            let sources = Vec::from_iter(arrays.iter().map(|array| array.as_ref()));
+            let places = Vec::from_iter(arrays.iter().map(|array| Rows::of(array)));
+            let of_row = |row| places.iter().enumerate().map(move |(source, rows)| (source, rows.place(row)));
+            arrow::compute::interleave(&sources, &Vec::from_iter((0..a.rows()).flat_map(of_row)))?
+        }
+    };
+    let offsets = OffsetBuffer::from_repeated_length(a.arrays.len(), a.rows());
+    Ok(Arc::new(ListArray::try_new(field.clone(), offsets, elements, None)?))
+}
+
+/// As in Hive, the size of `NULL` is -1.
+fn size(collections: &dyn Array) -> ArrayRef {
+    let offsets = match collections.data_type() {
+        DataType::List(_) => collections.as_list::<i32>().value_offsets(),
+        DataType::Map(..) => collections.as_map().value_offsets(),
+        _ => return Arc::new(Int32Array::from_value(-1, collections.len())),
+    };
+    let mut sizes = Vec::from_iter(offsets.windows(2).map(|ends| ends[1] - ends[0]));
+    if let Some(nulls) = collections.nulls() {
+        (!nulls.inner()).set_indices().for_each(|row| sizes[row] = -1);
+    }
+    Arc::new(Int32Array::from(sizes))
+}
+
+/// It is false, and not `NULL`, of a null array or a null value.
+fn contains(a: &Operands<'_>) -> ArrayRef {
+    let lists = a.arrays[0].as_list::<i32>();
+    let rows = Rows::of(lists);
+    let elements = Column::new(lists.values(), &a.types[1]);
+    let wanted = a.values(1);
+    let found = BooleanBuffer::collect_bool(a.rows(), |row| {
+        let wanted = wanted.at(row);
+        let mut own = span(lists.value_offsets(), rows.place(row));
+        !wanted.is_null()
+            && lists.is_valid(rows.place(row))
+            && own.any(|element| elements.at(element) == wanted)
+    });
+    Arc::new(BooleanArray::from(found))
 }
 
 fn element_type(f: &Call<'_>) -> Result<HiveType> {

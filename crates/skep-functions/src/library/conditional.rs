@@ -1,15 +1,19 @@
 //! Functions that choose between values, and those that describe the connection.
 
-use datafusion::functions::core::coalesce;
-use datafusion::logical_expr::{Expr, not};
-use skep_core::HiveType;
+use datafusion::logical_expr::{Expr, Operator, not};
+use skep_core::{Form, HiveType};
 use skep_hiveql::ast::Comparison;
 use skep_values::Value;
 
-use super::{BOOLEAN, Call, Function, TEXT};
+use super::{BOOLEAN, Call, Function, INT, TEXT, choice};
+use crate::once::exceed;
 use crate::operators::coerce::{common_type, comparison_type, unify};
-use crate::operators::compare::{choose, compare};
+use crate::operators::compare::{choose, compare, connect};
 use crate::{PlanError, Result, Typed};
+
+/// `coalesce` computes a fallback only for the rows that need it, which takes a copy of the values before it. Where
+/// those have more nodes than this, it computes every fallback for every row instead.
+const LAZY_NODES: usize = 200;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("if", |f| {
@@ -21,20 +25,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
             f.at,
         )
     }),
-    ("coalesce nvl ifnull", |mut f| {
-        if f.args.is_empty() {
-            return f.wrong("at least one value");
-        }
-        let ty;
-        (f.args, ty) = unify(f.args, common_type, f.name, f.env, f.at)?;
-        Ok(Typed::new(coalesce().call(f.args.into_iter().map(|arg| arg.expr).collect()), ty))
-    }),
+    ("coalesce nvl ifnull", coalesce),
     ("nvl2", |f| {
         let [value, then, otherwise] = &f.args[..] else { return f.wrong("three values") };
         choose(vec![(value.expr.clone().is_not_null(), then.clone())], Some(otherwise.clone()), f.env, f.at)
     }),
     ("nullif", |f| {
         let [value, unless] = &f.args[..] else { return f.wrong("two values") };
+        if f.has_large(0) {
+            return f.once();
+        }
         let null = Typed::literal(Value::Null, value.ty.clone())?;
         choose(
             vec![(comparing(&f, value, Comparison::Equal, unless)?, null)],
@@ -45,8 +45,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     ("between", |f| {
         let [value, low, high] = &f.args[..] else { return f.wrong("a value and two bounds") };
+        if f.has_large(0) {
+            return f.once();
+        }
         let above = comparing(&f, value, Comparison::GreaterOrEqual, low)?;
         Ok(Typed::boolean(above.and(comparing(&f, value, Comparison::LessOrEqual, high)?)))
+    }),
+    ("#equals_any", |f| Ok(Typed::boolean(connect(equalities(&f)?, Operator::Or)))),
+    ("#first_equal", |f| {
+        let branch = |(condition, place): (Expr, i32)| Ok((condition, Typed::literal(place.into(), INT)?));
+        choose(equalities(&f)?.into_iter().zip(0..).map(branch).collect::<Result<_>>()?, None, f.env, f.at)
     }),
     ("isnull isnotnull", |f| {
         let [value] = &f.args[..] else { return f.wrong("one value") };
@@ -57,9 +65,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         if f.args.len() < 2 {
             return f.wrong("at least two values");
         }
-        let (ty, greatest);
+        let ty;
         (f.args, ty) = unify(f.args, comparison_type, f.name, f.env, f.at)?;
-        greatest = f.name == "greatest";
+        let greatest = f.name == "greatest";
+        if ty.to_arrow(Form::Query).is_primitive() {
+            return f.arrays(ty, move |a| choice::extreme(a, greatest));
+        }
         f.rows(ty, move |a| {
             a.iter().reduce(|best, next| if (next > best) == greatest { next } else { best }).cloned().into()
         })
@@ -88,6 +99,38 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("version", |f| fixed(concat!("4.1.0 Skep ", env!("CARGO_PKG_VERSION")).to_owned(), f)),
     ("uuid", |f| f.takes(&[])?.native(datafusion::functions::string::uuid(), TEXT)),
 ];
+
+fn coalesce(mut f: Call<'_>) -> Result<Typed> {
+    let Some((_, tested)) = f.args.split_last() else { return f.wrong("at least one value") };
+    let is_at_hand = |arg: &Typed| matches!(arg.expr, Expr::Literal(..) | Expr::Column(_));
+    let is_eager =
+        f.args[1..].iter().all(is_at_hand) || exceed(tested.iter().map(|arg| &arg.expr), LAZY_NODES);
+    let ty;
+    (f.args, ty) = unify(f.args, common_type, f.name, f.env, f.at)?;
+    if f.args.len() == 1 {
+        return Ok(f.args.remove(0));
+    } else if is_eager {
+        return f.arrays(ty, choice::coalesce);
+    }
+    let last = f.args.pop();
+    let branches = f.args.into_iter().map(|value| (value.expr.clone().is_not_null(), value));
+    choose(branches.collect(), last, f.env, f.at)
+}
+
+/// Whether a row equals each of some others. The arguments are the rows' width, and then their members in turn.
+fn equalities(f: &Call<'_>) -> Result<Vec<Expr>> {
+    let width =
+        f.args.first().and_then(|width| width.constant(|width| usize::try_from(width.as_int()?).ok()));
+    let Some(width) = width.filter(|width| (1..f.args.len()).contains(width)) else {
+        return f.wrong("a width and rows");
+    };
+    let (row, others) = f.args[1..].split_at(width);
+    let equals = |other: &[Typed]| {
+        let terms = row.iter().zip(other).map(|(own, other)| comparing(f, own, Comparison::Equal, other));
+        Ok(connect(terms.collect::<Result<_>>()?, Operator::And))
+    };
+    others.chunks(width).map(equals).collect()
+}
 
 fn comparing(f: &Call<'_>, left: &Typed, comparison: Comparison, right: &Typed) -> Result<Expr> {
     compare(left.clone(), comparison, right.clone(), f.env, f.at)

@@ -1,16 +1,16 @@
 //! Functions of dates and times. Text that is not a date gives `NULL`, as in Hive.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int32Array};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{DatePart, date_part};
-use arrow::datatypes::Date32Type;
+use arrow::datatypes::{Date32Type, Decimal128Type, Int32Type, Int64Type};
 use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, Timelike, Weekday};
 use skep_core::HiveType;
-use skep_values::{Value, java_time, parse, time};
+use skep_values::java_time::{Parser, Printer};
+use skep_values::{Tz, Value, parse, time};
 
-use super::math::{Rounding, round};
+use super::rounding::{Rounding, round};
 use super::{Args, BOOLEAN, Call, DATE, DOUBLE, Function, INT, LONG, TEXT, TIMESTAMP};
+use crate::kernel::{Operands, Prepared, Texts};
 use crate::{Result, Typed};
 
 const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
@@ -25,28 +25,31 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("day dayofmonth", |f| part(f, DatePart::Day, DATE)),
     ("weekofyear", |f| part(f, DatePart::WeekISO, DATE)),
     ("dayofweek", |f| {
-        f.takes(&[DATE])?.rows(INT, |a| date(a, 0).map(|date| date.weekday().number_from_sunday()).into())
+        f.takes(&[DATE])?.arrays(INT, |a| {
+            let days = a.dates(0);
+            a.to_numbers::<Int32Type>(|row| Some(time::weekday(known(days.at(row))?) as i32 + 1))
+        })
     }),
     ("hour", |f| part(f, DatePart::Hour, TIMESTAMP)),
     ("minute", |f| part(f, DatePart::Minute, TIMESTAMP)),
     ("second", |f| part(f, DatePart::Second, TIMESTAMP)),
-    ("date_add", |f| f.takes(&[DATE, INT])?.rows(DATE, |a| add_days(a, a.int(1)))),
-    ("date_sub", |f| f.takes(&[DATE, INT])?.rows(DATE, |a| add_days(a, -a.int(1)))),
+    ("date_add", |f| f.takes(&[DATE, INT])?.arrays(DATE, |a| add_days(a, i32::checked_add))),
+    ("date_sub", |f| f.takes(&[DATE, INT])?.arrays(DATE, |a| add_days(a, i32::checked_sub))),
     ("datediff", |f| {
-        f.takes(&[DATE, DATE])?
-            .rows(INT, |a| date(a, 0).zip(date(a, 1)).map(|(end, start)| (end - start).num_days()).into())
+        f.takes(&[DATE, DATE])?.arrays(INT, |a| {
+            let ends = a.dates(0);
+            let starts = a.dates(1);
+            a.to_numbers::<Int32Type>(|row| Some(known(ends.at(row))? - known(starts.at(row))?))
+        })
     }),
-    ("last_day", |f| {
-        f.takes(&[DATE])?.rows(TEXT, |a| date(a, 0).and_then(month_end).map(|date| date.to_string()).into())
-    }),
-    ("next_day", |f| f.takes(&[DATE, TEXT])?.rows(TEXT, |a| next_day(a).map(|date| date.to_string()).into())),
+    ("last_day", |f| f.takes(&[DATE])?.costly(TEXT, |a| other_day(a, |date, _| month_end(date)))),
+    ("next_day", |f| f.takes(&[DATE, TEXT])?.costly(TEXT, |a| other_day(a, next_day))),
     ("add_months", |f| {
         let zone = f.env.zone;
-        f.takes_from(2, &[TIMESTAMP, INT, TEXT])?.try_rows(TEXT, move |a| {
-            Ok(add_months(a)
-                .map(|moved| java_time::format(moved, a.text_or(2, "yyyy-MM-dd"), zone))
-                .transpose()?
-                .into())
+        f.takes_from(2, &[TIMESTAMP, INT, TEXT])?.costly(TEXT, move |a| {
+            let starts = a.wide(0);
+            let months = a.ints(1);
+            spell(a, a.texts_or(2, "yyyy-MM-dd"), zone, |row| add_months(starts.at(row), months.at(row)))
         })
     }),
     ("months_between", |f| {
@@ -54,41 +57,27 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     ("trunc", |f| match f.ty(0).is_numeric() {
         true => round(f, Rounding::Down),
-        false => f.takes(&[DATE, TEXT])?.rows(TEXT, |a| truncate(a).map(|date| date.to_string()).into()),
+        false => f.takes(&[DATE, TEXT])?.costly(TEXT, |a| other_day(a, truncate)),
     }),
     ("date_format", |f| {
         let zone = f.env.zone;
-        f.takes(&[TIMESTAMP, TEXT])?.try_rows(TEXT, move |a| {
-            Ok(wall(a, 0).map(|time| java_time::format(time, a.text(1), zone)).transpose()?.into())
+        f.takes(&[TIMESTAMP, TEXT])?.costly(TEXT, move |a| {
+            let times = a.wide(0);
+            spell(a, a.texts(1), zone, |row| Some(times.at(row)))
         })
     }),
     ("from_unixtime", |f| {
         let zone = f.env.zone;
-        f.takes_from(1, &[LONG, TEXT])?.try_rows(TEXT, move |a| {
-            let shown = time::datetime(time::to_wall_clock(i128::from(a.int(0)) * time::SECOND, zone));
-            Ok(shown
-                .map(|time| java_time::format(time, a.text_or(1, DEFAULT_PATTERN), zone))
-                .transpose()?
-                .into())
+        f.takes_from(1, &[LONG, TEXT])?.costly(TEXT, move |a| {
+            let seconds = a.longs(0);
+            let wall = |row| Some(time::to_wall_clock(i128::from(seconds.at(row)) * time::SECOND, zone));
+            spell(a, a.texts_or(1, DEFAULT_PATTERN), zone, wall)
         })
     }),
     ("unix_timestamp to_unix_timestamp", unix_timestamp),
     ("from_utc_timestamp to_utc_timestamp", |f| {
-        let from_utc = f.name == "from_utc_timestamp";
-        // A whole number is milliseconds here, as it is in Hive.
         let first = if f.ty(0).is_integer() { LONG } else { TIMESTAMP };
-        f.takes(&[first, TEXT])?.try_rows(TIMESTAMP, move |a| {
-            let start =
-                if let Value::Timestamp(nanos) = a[0] { nanos } else { i128::from(a.int(0)) * 1_000_000 };
-            let offset = |wall| {
-                parse::zone_offset(a.text(1), wall).ok_or_else(|| format!("{} is not a time zone", a.text(1)))
-            };
-            Ok(Value::Timestamp(match a.text(1).parse() {
-                Ok(zone) if from_utc => time::to_wall_clock(start, zone),
-                _ if from_utc => start + offset(start)?,
-                _ => start - offset(start)?,
-            }))
-        })
+        f.takes(&[first, TEXT])?.costly(TIMESTAMP, change_zone)
     }),
 ];
 
@@ -99,8 +88,10 @@ fn now(f: Call<'_>, ty: HiveType) -> Result<Typed> {
     Typed::literal(Value::Timestamp(wall), TIMESTAMP)?.cast(&ty, f.env, f.at)
 }
 
-fn date(a: Args<'_>, index: usize) -> Option<NaiveDate> {
-    if let Value::Date(days) = a[index] { time::date(days) } else { None }
+/// `days`, unless the calendar does not reach that far.
+#[inline]
+fn known(days: i32) -> Option<i32> {
+    time::is_date(days).then_some(days)
 }
 
 fn wall(a: Args<'_>, index: usize) -> Option<NaiveDateTime> {
@@ -108,7 +99,7 @@ fn wall(a: Args<'_>, index: usize) -> Option<NaiveDateTime> {
 }
 
 fn part(f: Call<'_>, part: DatePart, of: HiveType) -> Result<Typed> {
-    let (recipe, env) = (f.recipe.clone(), f.env);
+    let (name, recipe, env) = (f.name, f.recipe.clone(), f.env);
     let arg = match f.ty(0) {
         own @ (HiveType::IntervalYearMonth | HiveType::IntervalDayTime) => {
             return f.takes(&[own])?.rows(INT, move |a| interval_part(&a[0], part));
@@ -123,21 +114,37 @@ fn part(f: Call<'_>, part: DatePart, of: HiveType) -> Result<Typed> {
         })?],
         _ => f.takes(&[of])?.args,
     };
-    Typed::kernel(recipe, arg, INT, env, move |arrays| match arrays[0].as_primitive_opt() {
-        Some(timestamps) => timestamp_part(timestamps, part),
-        None => Ok(date_part(&arrays[0], part)?),
+    Typed::arrays(name, recipe, arg, INT, env, move |a| match part {
+        DatePart::Hour => clock_part(a, |second| second / 3600),
+        DatePart::Minute => clock_part(a, |second| second / 60 % 60),
+        DatePart::Second => clock_part(a, |second| second % 60),
+        DatePart::Year => calendar_part(a, |(year, ..)| year),
+        DatePart::Quarter => calendar_part(a, |(_, month, _)| month.div_ceil(3) as i32),
+        DatePart::Month => calendar_part(a, |(_, month, _)| month as i32),
+        DatePart::Day => calendar_part(a, |(.., day)| day as i32),
+        _ => Ok(match a.arrays[0].as_primitive_opt::<Decimal128Type>() {
+            Some(times) => date_part(&times.unary::<_, Date32Type>(time::day_of), part)?,
+            None => date_part(&a.arrays[0], part)?,
+        }),
     })
 }
 
-fn timestamp_part(timestamps: &Decimal128Array, part: DatePart) -> Result<ArrayRef> {
-    let second_of_day = |nanos| time::split(nanos).0.rem_euclid(time::SECONDS_PER_DAY) as i32;
-    let parts: Int32Array = match part {
-        DatePart::Hour => timestamps.unary(|nanos| second_of_day(nanos) / 3600),
-        DatePart::Minute => timestamps.unary(|nanos| second_of_day(nanos) / 60 % 60),
-        DatePart::Second => timestamps.unary(|nanos| second_of_day(nanos) % 60),
-        _ => return Ok(date_part(&timestamps.unary::<_, Date32Type>(time::day_of), part)?),
-    };
-    Ok(Arc::new(parts))
+/// A part of a timestamp, from its second of the day.
+fn clock_part(a: &Operands<'_>, part: impl Fn(i32) -> i32) -> Result<ArrayRef> {
+    let times = a.wide(0);
+    a.to_numbers::<Int32Type>(|row| {
+        Some(part(time::split(times.at(row)).0.rem_euclid(time::SECONDS_PER_DAY) as i32))
+    })
+}
+
+/// A part of a date or a timestamp, from its year, month and day.
+fn calendar_part(a: &Operands<'_>, part: impl Fn((i32, u32, u32)) -> i32) -> Result<ArrayRef> {
+    if a.types[0] == TIMESTAMP {
+        let times = a.wide(0);
+        return a.to_numbers::<Int32Type>(|row| time::civil(time::day_of(times.at(row))).map(&part));
+    }
+    let days = a.dates(0);
+    a.to_numbers::<Int32Type>(|row| time::civil(days.at(row)).map(&part))
 }
 
 fn interval_part<'a>(interval: &Value<'_>, part: DatePart) -> Value<'a> {
@@ -153,9 +160,58 @@ fn interval_part<'a>(interval: &Value<'_>, part: DatePart) -> Value<'a> {
     Value::Int(amount as i64)
 }
 
-fn add_days<'a>(a: Args<'_>, days: i64) -> Value<'a> {
-    let moved = date(a, 0).and_then(|start| start.checked_add_signed(chrono::TimeDelta::days(days)));
-    moved.map(|date| Value::Date(date.to_epoch_days())).into()
+fn add_days(a: &Operands<'_>, add: impl Fn(i32, i32) -> Option<i32>) -> Result<ArrayRef> {
+    let starts = a.dates(0);
+    let days = a.ints(1);
+    a.to_numbers::<Date32Type>(|row| known(add(known(starts.at(row))?, days.at(row))?))
+}
+
+/// As text, the day that `find` gives for a date and the word after it.
+fn other_day(a: &Operands<'_>, find: impl Fn(NaiveDate, &str) -> Option<NaiveDate>) -> Result<ArrayRef> {
+    let days = a.dates(0);
+    let words = a.texts_or(1, "");
+    a.to_texts(|row, out| match time::date(days.at(row)).and_then(|date| find(date, words.at(row))) {
+        Some(found) => out.push_with(|out| time::write_date(out, found.to_epoch_days())),
+        None => out.push_null(),
+    })
+}
+
+/// Each row's `wall` clock in `zone`, spelled by its pattern.
+fn spell(
+    a: &Operands<'_>,
+    patterns: Texts<'_>,
+    zone: Tz,
+    wall: impl Fn(usize) -> Option<i128>,
+) -> Result<ArrayRef> {
+    let mut printers = Prepared::new(patterns, |pattern| Printer::new(pattern, zone));
+    a.try_to_texts(|row, out| {
+        match wall(row).filter(|wall| time::is_datetime(*wall)) {
+            Some(wall) => out.push_with(|out| printers.at(row).write(wall, out))?,
+            None => out.push_null(),
+        }
+        Ok(())
+    })
+}
+
+fn change_zone(a: &Operands<'_>) -> Result<ArrayRef> {
+    let is_from_utc = a.function == "from_utc_timestamp";
+    let starts = a.values(0);
+    let mut zones = Prepared::new(a.texts(1), |name| (name, name.parse::<Tz>().ok()));
+    a.to_times(|row| {
+        let start = match starts.at(row) {
+            Value::Timestamp(nanos) => nanos,
+            // A whole number is milliseconds here, as it is in Hive.
+            whole => i128::from(whole.as_int().unwrap_or_default()) * 1_000_000,
+        };
+        let (name, zone) = *zones.at(row);
+        let offset = || parse::zone_offset(name, start).ok_or_else(|| format!("{name} is not a time zone"));
+        Ok(Some(match zone {
+            Some(zone) if is_from_utc => time::to_wall_clock(start, zone),
+            Some(zone) => time::to_instant(start, zone),
+            None if is_from_utc => start + offset()?,
+            None => start - offset()?,
+        }))
+    })
 }
 
 fn month_end(date: NaiveDate) -> Option<NaiveDate> {
@@ -163,14 +219,12 @@ fn month_end(date: NaiveDate) -> Option<NaiveDate> {
 }
 
 /// The end of a month moves to the end of the other.
-fn add_months(a: Args<'_>) -> Option<NaiveDateTime> {
-    let start = wall(a, 0)?;
-    let moved = time::add_months(start, a.int(1) as i32)?;
-    if month_end(start.date())? == start.date() {
-        Some(month_end(moved.date())?.and_time(moved.time()))
-    } else {
-        Some(moved)
-    }
+fn add_months(wall: i128, months: i32) -> Option<i128> {
+    let (day, clock) = time::divide(wall, time::DAY as i64);
+    let start = time::date(day.try_into().ok()?)?;
+    let moved = time::add_months(start, months)?;
+    let moved = if month_end(start)? == start { month_end(moved)? } else { moved };
+    Some(i128::from(moved.to_epoch_days()) * time::DAY + i128::from(clock))
 }
 
 fn months_between(a: Args<'_>) -> Option<f64> {
@@ -185,16 +239,16 @@ fn months_between(a: Args<'_>) -> Option<f64> {
     Some(if a.get(2) == Some(&Value::Boolean(false)) { exact } else { (exact * 1e8).round() / 1e8 })
 }
 
-fn next_day(a: Args<'_>) -> Option<NaiveDate> {
-    let (start, name) = (date(a, 0)?, a.text(1).to_lowercase());
+fn next_day(start: NaiveDate, weekday: &str) -> Option<NaiveDate> {
+    let name = weekday.to_lowercase();
     let short = ["mo", "tu", "we", "th", "fr", "sa", "su"].iter().position(|short| *short == name);
     let wanted = short.and_then(|day| Weekday::try_from(day as u8).ok()).or_else(|| name.parse().ok())?;
     start.checked_add_days(Days::new(u64::from(wanted.days_since(start.weekday().succ())) + 1))
 }
 
-fn truncate(a: Args<'_>) -> Option<NaiveDate> {
-    let first = date(a, 0)?.with_day(1)?;
-    match a.text(1) {
+fn truncate(date: NaiveDate, unit: &str) -> Option<NaiveDate> {
+    let first = date.with_day(1)?;
+    match unit {
         "MONTH" | "MON" | "MM" => Some(first),
         "QUARTER" | "Q" => first.with_month0(first.month0() / 3 * 3),
         "YEAR" | "YYYY" | "YY" => first.with_month0(0),
@@ -204,16 +258,23 @@ fn truncate(a: Args<'_>) -> Option<NaiveDate> {
 
 fn unix_timestamp(f: Call<'_>) -> Result<Typed> {
     let (zone, now) = (f.env.zone, f.env.now);
-    let seconds = |instant: i128| instant.div_euclid(time::SECOND) as i64;
+    let seconds = |instant: i128| time::split(instant).0;
     match f.ty(0) {
         _ if f.args.is_empty() => f.rows(LONG, move |_| seconds(now).into()),
         DATE | TIMESTAMP | HiveType::TimestampLocalTz => {
-            f.takes_from(1, &[TIMESTAMP, TEXT])?.rows(LONG, move |a| {
-                wall(a, 0).map(|wall| seconds(time::to_instant(time::nanos(wall), zone))).into()
+            f.takes_from(1, &[TIMESTAMP, TEXT])?.arrays(LONG, move |a| {
+                let times = a.wide(0);
+                a.to_numbers::<Int64Type>(|row| Some(seconds(time::to_instant(times.at(row), zone))))
             })
         }
-        _ => f.takes_from(1, &[TEXT, TEXT])?.try_rows(LONG, move |a| {
-            Ok(java_time::parse(a.text(0), a.text_or(1, DEFAULT_PATTERN), zone)?.map(seconds).into())
+        _ => f.takes_from(1, &[TEXT, TEXT])?.costly(LONG, move |a| {
+            let texts = a.texts(0);
+            let mut parsers =
+                Prepared::new(a.texts_or(1, DEFAULT_PATTERN), |pattern| Parser::new(pattern, zone));
+            a.try_to_numbers::<Int64Type>(|row| match parsers.at(row) {
+                Ok(parser) => Ok(parser.read(texts.at(row)).map(seconds)),
+                Err(problem) => Err(a.bad_argument(problem.clone())),
+            })
         }),
     }
 }

@@ -1,29 +1,18 @@
 //! Functions that pick parts out of JSON and URLs.
 
+use arrow::array::ArrayRef;
 use datafusion_spark::function::url::try_parse_url;
-use serde_json::Value as Json;
 use skep_values::Value;
 
+use super::json_path::Path;
 use super::{Call, Function, TEXT};
+use crate::Result;
+use crate::kernel::{Operands, Prepared};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    ("get_json_object", |f| {
-        f.takes(&[TEXT, TEXT])?.rows(TEXT, |a| {
-            serde_json::from_str(a.text(0))
-                .ok()
-                .and_then(|json| follow(json, a.text(1)))
-                .and_then(text)
-                .into()
-        })
-    }),
+    ("get_json_object", |f| f.takes(&[TEXT, TEXT])?.costly(TEXT, |a| pick_json(a, Path::parse))),
     ("#json_member", |f| {
-        f.takes(&[TEXT, TEXT])?.rows(TEXT, |a| {
-            serde_json::from_str(a.text(0))
-                .ok()
-                .and_then(|json| member(json, a.text(1), false))
-                .and_then(text)
-                .into()
-        })
+        f.takes(&[TEXT, TEXT])?.costly(TEXT, |a| pick_json(a, |name| Some(Path::key(name))))
     }),
     ("parse_url", |f| f.takes_from(2, &[TEXT, TEXT, TEXT])?.native(try_parse_url(), TEXT)),
     ("#url_part", |mut f| {
@@ -39,46 +28,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn text(json: Json) -> Option<String> {
-    match json {
-        Json::Null => None,
-        Json::String(text) => Some(text),
-        other => Some(other.to_string()),
-    }
-}
-
-/// Hive's subset of JSONPath: `$`, `.name`, `[n]` and `[*]`.
-fn follow(mut json: Json, path: &str) -> Option<Json> {
-    for (index, step) in path.strip_prefix('$')?.split('.').enumerate() {
-        let mut parts = step.split('[');
-        match parts.next()? {
-            "" if index == 0 => {}
-            _ if index == 0 => return None,
-            name => json = member(json, name, true)?,
-        }
-        for subscript in parts {
-            json = match (subscript.strip_suffix(']')?, json) {
-                ("*", Json::Array(mut elements)) if elements.len() == 1 => elements.remove(0),
-                ("*", Json::Array(elements)) if !elements.is_empty() => Json::Array(elements),
-                (position, Json::Array(elements)) => elements.into_iter().nth(position.parse().ok()?)?,
-                _ => return None,
-            };
-        }
-    }
-    Some(json)
-}
-
-/// With `across`, the member of an array is the array of its elements' members.
-fn member(json: Json, name: &str, across: bool) -> Option<Json> {
-    match json {
-        Json::Object(mut members) => members.remove(name),
-        Json::Array(elements) if across => {
-            let found = elements.into_iter().filter_map(|element| member(element, name, true));
-            let flat: Vec<Json> = found
-                .flat_map(|found| if let Json::Array(many) = found { many } else { vec![found] })
-                .collect();
-            (!flat.is_empty()).then_some(Json::Array(flat))
-        }
-        _ => None,
-    }
+fn pick_json<'a>(a: &Operands<'a>, path_of: fn(&'a str) -> Option<Path<'a>>) -> Result<ArrayRef> {
+    let documents = a.texts(0);
+    let mut paths = Prepared::new(a.texts(1), path_of);
+    a.to_texts(|row, out| {
+        let found = paths.at(row).as_ref().and_then(|path| path.find(documents.at(row)));
+        out.push_option(found.as_deref());
+    })
 }

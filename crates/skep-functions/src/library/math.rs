@@ -1,13 +1,18 @@
 //! Functions of numbers. Outside its domain a function is `NULL`, as in Hive.
 
+use arrow::array::ArrayRef;
+use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Float64Type, Int32Type, Int64Type};
 use datafusion::functions::math;
 use datafusion_spark::function::math as spark;
 use skep_core::HiveType;
 use skep_hiveql::ast::Arithmetic;
-use skep_values::{Value, decimal, parse};
+use skep_values::{Value, decimal};
 
+use super::rounding::{Rounding, round, whole};
 use super::{Args, Call, DOUBLE, Function, INT, LONG, TEXT};
+use crate::kernel::Operands;
 use crate::operators::arithmetic::{arithmetic, negate};
+use crate::operators::coerce::common_type;
 use crate::{Result, Typed};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -21,10 +26,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
             exact @ (INT | LONG | HiveType::Decimal(..)) => exact,
             _ => DOUBLE,
         };
-        f.takes(std::slice::from_ref(&ty))?.rows(ty, |a| match a[0] {
-            Value::Int(value) => value.wrapping_abs().into(),
-            Value::Decimal(digits, scale) => Value::Decimal(digits.abs(), scale),
-            _ => a.double(0).abs().into(),
+        f.takes(std::slice::from_ref(&ty))?.arrays(ty, |a| match a.types[0] {
+            INT => each::<Int32Type>(a, |value| Some(value.wrapping_abs())),
+            LONG => each::<Int64Type>(a, |value| Some(value.wrapping_abs())),
+            DOUBLE => each::<Float64Type>(a, |value| Some(value.abs())),
+            _ => each::<Decimal128Type>(a, |digits| Some(digits.wrapping_abs())),
         })
     }),
     ("sign", |f| {
@@ -36,21 +42,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("negative", |f| {
         if f.args.len() == 1 { negate(f.args[0].clone(), f.env, f.at) } else { f.wrong("one number") }
     }),
-    ("mod pmod", |f| {
+    ("mod", |f| {
         let [value, divisor] = &f.args[..] else { return f.wrong("two numbers") };
-        let apply = |value, operator| arithmetic(value, operator, divisor.clone(), f.env, f.at);
-        let remainder = apply(value.clone(), Arithmetic::Remainder)?;
-        if f.name == "mod" {
-            return Ok(remainder);
-        }
-        // In the wider type the sum cannot wrap.
-        let (ty, wide) = (
-            remainder.ty.clone(),
-            if remainder.ty.is_integer() { &HiveType::Decimal(20, 0) } else { &remainder.ty.clone() },
-        );
-        apply(apply(remainder.cast(wide, f.env, f.at)?, Arithmetic::Add)?, Arithmetic::Remainder)?
-            .cast(&ty, f.env, f.at)
+        arithmetic(value.clone(), Arithmetic::Remainder, divisor.clone(), f.env, f.at)
     }),
+    ("pmod", positive_remainder),
     ("sqrt", |f| unary(f, |x| (x >= 0.0).then(|| x.sqrt()))),
     ("cbrt", |f| unary(f, |x| Some(x.cbrt()))),
     ("exp", |f| unary(f, |x| Some(x.exp()))),
@@ -59,11 +55,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("log2", |f| unary(f, |x| (x > 0.0).then(|| x.ln() / std::f64::consts::LN_2))),
     ("log", |f| match f.args.len() {
         1 => unary(f, |x| (x > 0.0).then(|| x.ln())),
-        _ => f.takes(&[DOUBLE, DOUBLE])?.rows(DOUBLE, |a| {
-            (a.double(0) > 1.0 && a.double(1) > 0.0).then(|| a.double(1).ln() / a.double(0).ln()).into()
-        }),
+        _ => binary(f, |base, x| (base > 1.0 && x > 0.0).then(|| x.ln() / base.ln())),
     }),
-    ("pow power", |f| f.takes(&[DOUBLE, DOUBLE])?.rows(DOUBLE, |a| a.double(0).powf(a.double(1)).into())),
+    ("pow power", |f| binary(f, |base, exponent| Some(base.powf(exponent)))),
     ("sin", |f| unary(f, |x| Some(x.sin()))),
     ("cos", |f| unary(f, |x| Some(x.cos()))),
     ("tan", |f| unary(f, |x| Some(x.tan()))),
@@ -111,102 +105,50 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Rounding {
-    HalfUp,
-    HalfEven,
-    Floor,
-    Ceiling,
-    Down,
+/// A function whose result has the type of its one argument.
+fn each<T: ArrowPrimitiveType>(
+    a: &Operands<'_>,
+    apply: impl Fn(T::Native) -> Option<T::Native>,
+) -> Result<ArrayRef> {
+    let values = a.numbers::<T>(0);
+    a.to_numbers::<T>(|row| apply(values.at(row)))
 }
 
-impl Rounding {
-    /// Rounds away the last `dropped` digits of `digits`, and gives what is left of them.
-    fn drop_digits(self, digits: i128, dropped: i64) -> i128 {
-        let Some(unit) = u32::try_from(dropped).ok().and_then(|dropped| 10i128.checked_pow(dropped)) else {
-            return if dropped < 0 { digits } else { 0 };
-        };
-        let (kept, rest) = (digits / unit, (digits % unit).abs());
-        let away = rest > 0
-            && match self {
-                Self::HalfUp => rest >= unit - rest,
-                Self::HalfEven => rest > unit - rest || (rest == unit - rest && kept % 2 != 0),
-                Self::Floor => digits < 0,
-                Self::Ceiling => digits > 0,
-                Self::Down => false,
-            };
-        kept + if away { digits.signum() } else { 0 }
-    }
-
-    /// A decimal rounded to `places`, which may be negative, as digits at scale `max(places, 0)`.
-    fn decimal(self, digits: i128, scale: u8, places: i64) -> Option<i128> {
-        let kept = self.drop_digits(digits, i64::from(scale) - places);
-        let zeros = if places < 0 { -places } else { (places - i64::from(scale)).max(0) };
-        if kept == 0 { Some(0) } else { kept.checked_mul(10i128.checked_pow(u32::try_from(zeros).ok()?)?) }
-    }
-
-    /// As Java does it: on the double's shortest decimal spelling.
-    fn double(self, value: f64, places: i64) -> f64 {
-        match parse::decimal(&format!("{value:e}")).filter(|(_, scale)| i64::from(*scale) > places) {
-            Some((digits, scale)) => {
-                format!("{}e{}", self.drop_digits(digits, i64::from(scale) - places), -places)
-                    .parse()
-                    .unwrap_or(value)
-            }
-            None => value,
-        }
-    }
+fn unary(f: Call<'_>, apply: impl Fn(f64) -> Option<f64> + Send + Sync + 'static) -> Result<Typed> {
+    f.takes(&[DOUBLE])?.arrays(DOUBLE, move |a| each::<Float64Type>(a, &apply))
 }
 
-fn unary(f: Call<'_>, apply: fn(f64) -> Option<f64>) -> Result<Typed> {
-    f.takes(&[DOUBLE])?.rows(DOUBLE, move |a| apply(a.double(0)).into())
-}
-
-pub(super) fn round(f: Call<'_>, rounding: Rounding) -> Result<Typed> {
-    let from = Some(f.ty(0)).filter(HiveType::is_numeric).unwrap_or(DOUBLE);
-    let f = f.takes_from(1, &[from.clone(), INT])?;
-    let (ty, shape) =
-        match (from, f.args.get(1).map_or(Some(0), |places| places.constant(|places| places.as_int()))) {
-            (HiveType::Decimal(precision, scale), places) => {
-                let new_scale = places.map_or(scale, |places| places.clamp(0, 38) as u8);
-                let carry =
-                    u8::from(rounding != Rounding::Down && places.is_none_or(|places| places < scale.into()));
-                let new_precision = (precision - scale + carry + new_scale).clamp(1, 38);
-                (HiveType::Decimal(new_precision, new_scale), (new_precision, new_scale))
-            }
-            (other, _) => (other, (0, 0)),
-        };
-    f.rows(ty, move |a| match (&a[0], a.int(1)) {
-        (Value::Int(value), places) => rounding
-            .decimal((*value).into(), 0, places.min(0))
-            .and_then(|value| i64::try_from(value).ok())
-            .into(),
-        (Value::Decimal(digits, scale), places) => {
-            let places = places.min(shape.1.into());
-            let rounded = rounding
-                .decimal(*digits, *scale, places)
-                .and_then(|digits| decimal::rescale(digits, places.max(0) as u8, shape.1));
-            rounded
-                .filter(|digits| decimal::fits(*digits, shape.0))
-                .map(|digits| Value::Decimal(digits, shape.1))
-                .into()
-        }
-        (Value::Float(value), places) => {
-            Value::Float(rounding.double(format!("{value:e}").parse().unwrap_or_default(), places) as f32)
-        }
-        (_, places) => rounding.double(a.double(0), places).into(),
+fn binary(f: Call<'_>, apply: fn(f64, f64) -> Option<f64>) -> Result<Typed> {
+    f.takes(&[DOUBLE, DOUBLE])?.arrays(DOUBLE, move |a| {
+        let left = a.doubles(0);
+        let right = a.doubles(1);
+        a.to_numbers::<Float64Type>(|row| apply(left.at(row), right.at(row)))
     })
 }
 
-fn whole(f: Call<'_>, rounding: Rounding) -> Result<Typed> {
-    match f.ty(0) {
-        HiveType::Decimal(..) if f.args.len() == 1 => round(f, rounding),
-        ty if ty.is_integer() => Ok(f.takes(&[LONG])?.args.remove(0)),
-        _ if rounding == Rounding::Floor => {
-            f.takes(&[DOUBLE])?.rows(LONG, |a| (a.double(0).floor() as i64).into())
-        }
-        _ => f.takes(&[DOUBLE])?.rows(LONG, |a| (a.double(0).ceil() as i64).into()),
+/// The remainder that has the divisor's sign.
+fn positive_remainder(f: Call<'_>) -> Result<Typed> {
+    let [value, divisor] = &f.args[..] else { return f.wrong("two numbers") };
+    let (env, at) = (f.env, f.at);
+    if let Some(ty) = common_type(&value.ty, &divisor.ty).filter(HiveType::is_integer) {
+        let remainder = f.takes(&[LONG, LONG])?.arrays(LONG, |a| {
+            let values = a.longs(0);
+            let divisors = a.longs(1);
+            a.to_numbers::<Int64Type>(|row| {
+                let divisor = Some(divisors.at(row)).filter(|divisor| *divisor != 0)?;
+                let remainder = values.at(row).wrapping_rem(divisor);
+                let has_other_sign = remainder != 0 && (remainder < 0) != (divisor < 0);
+                Some(remainder + if has_other_sign { divisor } else { 0 })
+            })
+        });
+        return remainder?.cast(&ty, env, at);
+    } else if f.has_large(1) {
+        return f.once();
     }
+    let apply = |value, operator| arithmetic(value, operator, divisor.clone(), env, at);
+    let remainder = apply(value.clone(), Arithmetic::Remainder)?;
+    let ty = remainder.ty.clone();
+    apply(apply(remainder, Arithmetic::Add)?, Arithmetic::Remainder)?.cast(&ty, env, at)
 }
 
 fn shift(f: Call<'_>, narrow: fn(i32, u32) -> i32, wide: fn(i64, u32) -> i64) -> Result<Typed> {

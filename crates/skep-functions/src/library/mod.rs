@@ -1,23 +1,30 @@
 //! Hive's built-in functions.
 //!
 //! Each family is a table from names to a closure that checks and casts the arguments and says how to
-//! compute the result: with a DataFusion or Spark kernel where that agrees with Hive, or else value by value.
+//! compute the result: with a DataFusion or Spark kernel where that agrees with Hive, or else with one of
+//! Skep's own.
 
 pub mod aggregate;
+mod choice;
 mod collections;
 mod conditional;
 mod dates;
 mod documents;
 pub mod generators;
+mod json_path;
 mod math;
 mod ordered;
 mod patterns;
+mod regex;
+mod rounding;
 mod strings;
+mod text;
 pub mod window;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use datafusion::logical_expr::{ScalarUDF, cast};
 use skep_core::{Form, HiveType};
 use skep_hiveql::Position;
@@ -25,8 +32,9 @@ use skep_values::{Value, can_cast};
 
 use self::generators::GENERATORS;
 use crate::error::suggestion;
+use crate::kernel::{Operands, once_per_value};
 use crate::recipe::{Recipe, stand_ins};
-use crate::{Env, PlanError, Result, Typed};
+use crate::{Env, PlanError, Result, Typed, call_once, is_large};
 
 pub(crate) use self::aggregate::{or_empty, packed};
 pub use self::ordered::{window_collector, window_function};
@@ -129,6 +137,35 @@ impl<'e> Call<'e> {
         self.takes(&first.iter().cloned().chain(std::iter::repeat(rest)).take(count).collect::<Vec<_>>())
     }
 
+    /// Whether the argument `index` is too large to be copied.
+    fn has_large(&self, index: usize) -> bool {
+        is_large(&self.args[index].expr)
+    }
+
+    /// The same call, with each argument computed once.
+    fn once(self) -> Result<Typed> {
+        call_once(self.name, self.args, self.env, self.at)
+    }
+
+    /// Computes the result from whole arrays.
+    fn arrays(
+        self,
+        ty: HiveType,
+        run: impl Fn(&Operands<'_>) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Result<Typed> {
+        Typed::arrays(self.name, self.recipe, self.args, ty, self.env, run)
+    }
+
+    /// As [`arrays`](Self::arrays), for a function that takes longer than looking a value up does. It is computed
+    /// once for each distinct value.
+    fn costly(
+        self,
+        ty: HiveType,
+        run: impl Fn(&Operands<'_>) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Result<Typed> {
+        self.arrays(ty, move |a| once_per_value(a.arrays, |arrays| run(&Operands { arrays, ..*a })))
+    }
+
     /// Computes the result value by value. It is `NULL` if any argument is.
     fn rows(
         self,
@@ -184,11 +221,7 @@ impl<'a> Deref for Args<'a> {
 
 impl<'a> Args<'a> {
     fn text(self, index: usize) -> &'a str {
-        self.text_or(index, "")
-    }
-
-    fn text_or(self, index: usize, absent: &'a str) -> &'a str {
-        self.0.get(index).and_then(Value::as_str).unwrap_or(absent)
+        self.0.get(index).and_then(Value::as_str).unwrap_or_default()
     }
 
     fn bytes(self, index: usize) -> &'a [u8] {
@@ -218,11 +251,17 @@ impl<'a> Args<'a> {
 /// The most bytes that a function will make one string of.
 const MAX_STRING_BYTES: usize = 1 << 30;
 
-/// `count` copies of `text`, or why not.
-fn repeated(text: &str, count: i64) -> std::result::Result<String, String> {
-    let count = usize::try_from(count).unwrap_or(0);
+/// Fails if `count` copies of `text` are too long.
+fn check_length(text: &str, count: usize) -> std::result::Result<(), String> {
     if text.len().saturating_mul(count) > MAX_STRING_BYTES {
         return Err("the result would be longer than 1 GiB".to_owned());
     }
+    Ok(())
+}
+
+/// `count` copies of `text`, or why not.
+fn repeated(text: &str, count: i64) -> std::result::Result<String, String> {
+    let count = usize::try_from(count).unwrap_or(0);
+    check_length(text, count)?;
     Ok(text.repeat(count))
 }

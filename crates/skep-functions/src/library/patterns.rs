@@ -1,141 +1,103 @@
-//! Functions that take a regular expression. PCRE2 runs them, since its syntax is all but Java's.
+//! Functions that take a regular expression.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use pcre2::bytes::{CaptureLocations, Regex, RegexBuilder};
+use arrow::array::{ArrayRef, ListArray, MapArray, StructArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::DataType;
 use skep_core::HiveType;
-use skep_values::Value;
+use skep_values::arrays::TextBuilder;
 
-use super::collections::map_of;
+use super::regex::Pattern;
 use super::{BOOLEAN, Function, INT, TEXT};
-
-type Outcome<T> = Result<T, String>;
-
-/// How many compiled expressions each thread keeps.
-const CACHED: usize = 64;
+use crate::Result;
+use crate::kernel::{Operands, Outcome, Prepared};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    ("rlike regexp", |f| {
-        f.takes(&[TEXT, TEXT])?
-            .try_rows(BOOLEAN, |a| Ok(compiled(a.text(1))?.is_match(a.bytes(0)).map_err(describe)?.into()))
-    }),
-    ("regexp_extract", |f| {
-        f.takes_from(2, &[TEXT, TEXT, INT])?.try_rows(TEXT, |a| {
-            match matches(a.text(0), a.text(1))?.next().transpose()? {
-                Some(captures) => Ok(group(&captures, a.int_or(2, 1))?.into()),
-                None => Ok("".into()),
-            }
-        })
-    }),
-    ("regexp_replace", |f| {
-        f.takes(&[TEXT, TEXT, TEXT])?.try_rows(TEXT, |a| {
-            let (text, mut replaced, mut done) = (a.text(0), String::new(), 0);
-            for captures in matches(text, a.text(1))? {
-                let captures = captures?;
-                replaced.push_str(text.get(done..captures.span.start).unwrap_or_default());
-                expand(a.text(2), &captures, &mut replaced)?;
-                done = captures.span.end;
-            }
-            Ok((replaced + text.get(done..).unwrap_or_default()).into())
-        })
-    }),
-    ("split", |f| {
-        f.takes(&[TEXT, TEXT])?.try_rows(HiveType::Array(TEXT.into()), |a| {
-            Ok(Value::Array(split(a.text(0), a.text(1), usize::MAX)?.into_iter().map(Value::from).collect()))
-        })
-    }),
+    ("rlike regexp", |f| f.takes(&[TEXT, TEXT])?.costly(BOOLEAN, is_match)),
+    ("regexp_extract", |f| f.takes_from(2, &[TEXT, TEXT, INT])?.costly(TEXT, extract)),
+    ("regexp_replace", |f| f.takes(&[TEXT, TEXT, TEXT])?.costly(TEXT, replace)),
+    ("split", |f| f.takes(&[TEXT, TEXT])?.costly(HiveType::Array(TEXT.into()), split)),
     ("str_to_map", |f| {
-        f.takes_from(1, &[TEXT, TEXT, TEXT])?.try_rows(HiveType::Map(TEXT.into(), TEXT.into()), |a| {
-            let mut pairs = split(a.text(0), a.text_or(1, ","), usize::MAX)?;
-            while pairs.len() > 1 && pairs.pop_if(|last| last.is_empty()).is_some() {}
-            let entry = |pair| {
-                split(pair, a.text_or(2, ":"), 2).map(|parts| (parts[0].into(), parts.get(1).copied().into()))
-            };
-            Ok(map_of(pairs.into_iter().map(entry).collect::<Outcome<Vec<_>>>()?.into_iter()))
-        })
+        f.takes_from(1, &[TEXT, TEXT, TEXT])?.costly(HiveType::Map(TEXT.into(), TEXT.into()), to_map)
     }),
 ];
 
-fn describe(error: pcre2::Error) -> String {
-    error.to_string()
+#[inline]
+fn valid(compiled: &Outcome<Rc<Pattern>>) -> Outcome<&Pattern> {
+    compiled.as_deref().map_err(String::clone)
 }
 
-fn compiled(pattern: &str) -> Outcome<Rc<Regex>> {
-    thread_local!(static CACHE: RefCell<HashMap<String, Rc<Regex>>> = RefCell::default());
-    CACHE.with_borrow_mut(|cache| {
-        if let Some(regex) = cache.get(pattern) {
-            return Ok(regex.clone());
+fn is_match(a: &Operands<'_>) -> Result<ArrayRef> {
+    let texts = a.texts(0);
+    let mut patterns = Prepared::new(a.texts(1), Pattern::compiled);
+    a.to_booleans(|row| Ok(valid(patterns.at(row))?.find(texts.at(row), 0)?.is_some()))
+}
+
+fn extract(a: &Operands<'_>) -> Result<ArrayRef> {
+    let texts = a.texts(0);
+    let mut patterns = Prepared::new(a.texts(1), Pattern::compiled);
+    let groups = a.ints_or(2, &1);
+    a.try_to_texts(|row, out| {
+        let text = texts.at(row);
+        let pattern = valid(patterns.at(row))?;
+        match pattern.find(text, 0)? {
+            Some(found) => out.push_option(pattern.group(text, &found, groups.at(row).into())?),
+            None => out.push(""),
         }
-        let regex = RegexBuilder::new()
-            .utf(true)
-            .jit_if_available(true)
-            .max_jit_stack_size(Some(16 << 20))
-            .build(pattern)
-            .map_err(|error| format!("'{pattern}' is not a regular expression: {error}"))?;
-        if cache.len() == CACHED {
-            cache.clear();
-        }
-        Ok(cache.entry(pattern.to_owned()).or_insert(Rc::new(regex)).clone())
+        Ok(())
     })
 }
 
-/// One match in a text.
-struct Captures<'t> {
-    text: &'t str,
-    groups: CaptureLocations,
-    span: std::ops::Range<usize>,
-}
-
-/// The matches of `pattern` in `text`, found as Java finds them: after an empty one, a character further on.
-fn matches<'t>(
-    text: &'t str,
-    pattern: &str,
-) -> Outcome<impl Iterator<Item = Outcome<Captures<'t>>> + use<'t>> {
-    let (regex, mut from) = (compiled(pattern)?, Some(0));
-    Ok(std::iter::from_fn(move || {
-        let mut groups = regex.capture_locations();
-        let found = regex
-            .captures_read_at(&mut groups, text.as_bytes(), from.take()?)
-            .map_err(describe)
-            .transpose()?;
-        Some(found.map(|found| {
-            let span = found.start()..found.end();
-            let step = text.get(span.end..).and_then(|rest| rest.chars().next()).map(char::len_utf8);
-            from = if span.is_empty() { step.map(|step| span.end + step) } else { Some(span.end) };
-            Captures { text, groups, span }
-        }))
-    }))
-}
-
-fn group<'t>(captures: &Captures<'t>, index: i64) -> Outcome<Option<&'t str>> {
-    let known = usize::try_from(index).ok().filter(|index| *index < captures.groups.len());
-    let span = captures.groups.get(known.ok_or_else(|| format!("the expression has no group {index}"))?);
-    Ok(span.and_then(|(start, end)| captures.text.get(start..end)))
+fn replace(a: &Operands<'_>) -> Result<ArrayRef> {
+    let texts = a.texts(0);
+    let mut patterns = Prepared::new(a.texts(1), Pattern::compiled);
+    let mut templates = Prepared::new(a.texts(2), |template| (template, template.contains(['\\', '$'])));
+    a.try_to_texts(|row, out| {
+        let text = texts.at(row);
+        let pattern = valid(patterns.at(row))?;
+        let (template, has_operators) = *templates.at(row);
+        out.push_with(|out| {
+            let mut done = 0;
+            pattern.for_each_match(text, |found| {
+                out.push_str(text.get(done..found.start).unwrap_or_default());
+                done = found.end;
+                if has_operators {
+                    return expand(template, pattern, text, &found, out);
+                }
+                out.push_str(template);
+                Ok(())
+            })?;
+            out.push_str(text.get(done..).unwrap_or_default());
+            Ok(())
+        })
+    })
 }
 
 /// Java's replacement text: `$1` is a group and a backslash quotes.
-fn expand(template: &str, captures: &Captures<'_>, out: &mut String) -> Outcome<()> {
-    let mut chars = template.chars();
+fn expand(
+    template: &str,
+    pattern: &Pattern,
+    text: &str,
+    found: &Range<usize>,
+    out: &mut String,
+) -> Outcome<()> {
+    let mut chars = template.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
             '\\' => out.extend(chars.next()),
             '$' => {
-                let mut index = chars
-                    .next()
-                    .and_then(|c| c.to_digit(10))
-                    .ok_or("a $ in the replacement needs a group's number")?;
-                while let Some(longer) = chars
-                    .clone()
-                    .next()
-                    .and_then(|c| c.to_digit(10))
-                    .map(|digit| index * 10 + digit)
-                    .filter(|n| (*n as usize) < captures.groups.len())
+                let first = chars.next().and_then(|c| c.to_digit(10));
+                let mut index = first.ok_or("a $ in the replacement needs a group's number")?;
+                while let Some(digit) = chars.peek().and_then(|c| c.to_digit(10))
+                    && ((index * 10 + digit) as usize) < pattern.groups()
                 {
-                    (index, _) = (longer, chars.next());
+                    index = index * 10 + digit;
+                    chars.next();
                 }
-                out.push_str(group(captures, index.into())?.unwrap_or_default());
+                out.push_str(pattern.group(text, found, index.into())?.unwrap_or_default());
             }
             _ => out.push(c),
         }
@@ -143,16 +105,85 @@ fn expand(template: &str, captures: &Captures<'_>, out: &mut String) -> Outcome<
     Ok(())
 }
 
-/// At most `limit` pieces. As in Java, an empty match at the start makes no empty piece.
-fn split<'t>(text: &'t str, pattern: &str, limit: usize) -> Outcome<Vec<&'t str>> {
-    let (mut pieces, mut done) = (Vec::new(), 0);
-    for found in matches(text, pattern)? {
-        let found = found?.span;
-        if found.end > 0 && pieces.len() + 1 < limit {
-            pieces.push(text.get(done..found.start).unwrap_or_default());
+/// Shows `each` at most `limit` pieces. As in Java, an empty match at the start makes no empty piece.
+#[inline]
+fn pieces<'t>(text: &'t str, pattern: &Pattern, limit: usize, mut each: impl FnMut(&'t str)) -> Outcome<()> {
+    let mut done = 0;
+    let mut count = 1;
+    pattern.for_each_match(text, |found| {
+        if found.end > 0 && count < limit {
+            each(text.get(done..found.start).unwrap_or_default());
             done = found.end;
+            count += 1;
         }
+        Ok(())
+    })?;
+    each(text.get(done..).unwrap_or_default());
+    Ok(())
+}
+
+/// Where each row's elements start. `add` adds those of a row that is not `NULL`, and says how many there are in all.
+fn offsets(a: &Operands<'_>, mut add: impl FnMut(usize) -> Outcome<usize>) -> Result<OffsetBuffer<i32>> {
+    let nulls = a.nulls();
+    let mut offsets = Vec::with_capacity(a.rows() + 1);
+    let mut end = 0;
+    offsets.push(end);
+    for row in 0..a.rows() {
+        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            let count = add(row).map_err(|problem| a.bad_argument(problem))?;
+            end = i32::try_from(count).map_err(|_| a.bad_argument("there are too many pieces".into()))?;
+        }
+        offsets.push(end);
     }
-    pieces.push(text.get(done..).unwrap_or_default());
-    Ok(pieces)
+    Ok(OffsetBuffer::new(offsets.into()))
+}
+
+fn split(a: &Operands<'_>) -> Result<ArrayRef> {
+    let DataType::List(field) = a.carrier else { unreachable!("split gives an array") };
+    let texts = a.texts(0);
+    let mut patterns = Prepared::new(a.texts(1), Pattern::compiled);
+    let mut elements = TextBuilder::new(4 * a.rows());
+    let offsets = offsets(a, |row| {
+        pieces(texts.at(row), valid(patterns.at(row))?, usize::MAX, |piece| elements.push(piece))?;
+        Ok(elements.rows())
+    })?;
+    Ok(Arc::new(ListArray::try_new(field.clone(), offsets, Arc::new(elements.finish()), a.nulls())?))
+}
+
+/// A later value for a key replaces an earlier one, in its place.
+fn to_map(a: &Operands<'_>) -> Result<ArrayRef> {
+    let DataType::Map(field, _) = a.carrier else { unreachable!("str_to_map gives a map") };
+    let DataType::Struct(members) = field.data_type() else { unreachable!("a map's entries are structs") };
+    let texts = a.texts(0);
+    let mut between_pairs = Prepared::new(a.texts_or(1, ","), Pattern::compiled);
+    let mut within_pairs = Prepared::new(a.texts_or(2, ":"), Pattern::compiled);
+    let mut keys = TextBuilder::new(a.rows());
+    let mut values = TextBuilder::new(a.rows());
+    let mut pairs = Vec::new();
+    let mut entries: Vec<[Option<&str>; 2]> = Vec::new();
+    let offsets = offsets(a, |row| {
+        pieces(texts.at(row), valid(between_pairs.at(row))?, usize::MAX, |pair| pairs.push(pair))?;
+        while pairs.len() > 1 && pairs.pop_if(|last| last.is_empty()).is_some() {}
+        for pair in pairs.drain(..) {
+            let mut entry = [None, None];
+            pieces(pair, valid(within_pairs.at(row))?, 2, |part| {
+                entry[usize::from(entry[0].is_some())] = Some(part)
+            })?;
+            match entries.iter_mut().find(|known| known[0] == entry[0]) {
+                Some(known) => *known = entry,
+                None => entries.push(entry),
+            }
+        }
+        for [key, value] in entries.drain(..) {
+            keys.push_option(key);
+            values.push_option(value);
+        }
+        Ok(keys.rows())
+    })?;
+    let entries = StructArray::try_new(
+        members.clone(),
+        vec![Arc::new(keys.finish()), Arc::new(values.finish())],
+        None,
+    )?;
+    Ok(Arc::new(MapArray::try_new(field.clone(), offsets, entries, a.nulls(), false)?))
 }

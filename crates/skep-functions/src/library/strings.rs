@@ -1,15 +1,17 @@
 //! Functions of text and bytes.
 
+use arrow::array::ArrayRef;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use datafusion::functions::{crypto, string, unicode};
-use datafusion::logical_expr::{Operator, binary_expr};
 use datafusion_spark::function::{hash, math, string as spark};
 use skep_acid::{HashVersion, hash_columns};
 use skep_core::HiveType;
 use skep_values::Value;
 
+use super::text::{self, Side};
 use super::{Args, BYTES, Call, Function, INT, LONG, TEXT, repeated};
+use crate::kernel::{Operands, row_count};
 use crate::{PlanError, Result, Typed};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -19,25 +21,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
                 (0..a.len()).flat_map(|index| a.bytes(index)).copied().collect::<Vec<u8>>().into()
             });
         }
-        let parts = f.takes_many(&[], TEXT)?.args.into_iter().map(|arg| arg.expr);
-        Ok(Typed::new(
-            parts.reduce(|a, b| binary_expr(a, Operator::StringConcat, b)).expect("there is a part"),
-            TEXT,
-        ))
+        f.takes_many(&[], TEXT)?.costly(TEXT, text::concat)
     }),
     ("concat_ws", |f| {
         let part =
             |index| if let HiveType::Array(_) = f.ty(index) { HiveType::Array(TEXT.into()) } else { TEXT };
         let types: Vec<_> = [TEXT].into_iter().chain((1..f.args.len().max(2)).map(part)).collect();
-        f.takes(&types)?.rows_with_nulls(TEXT, concat_ws)
+        f.takes(&types)?.costly(TEXT, text::concat_ws)
     }),
     ("length char_length character_length", |f| match f.ty(0) {
         BYTES => f.takes(&[BYTES])?.rows(INT, |a| (a.bytes(0).len() as i64).into()),
         _ => f.takes(&[TEXT])?.native(unicode::character_length(), INT),
     }),
     ("octet_length", |f| f.takes(&[BYTES])?.rows(INT, |a| (a.bytes(0).len() as i64).into())),
-    ("upper ucase", |f| same_text_type(f, string::upper())),
-    ("lower lcase", |f| same_text_type(f, string::lower())),
+    ("upper ucase", |f| same_text_type(f, text::upper)),
+    ("lower lcase", |f| same_text_type(f, text::lower)),
     ("trim", |f| f.takes_from(1, &[TEXT, TEXT])?.native(string::btrim(), TEXT)),
     ("ltrim", |f| f.takes_from(1, &[TEXT, TEXT])?.native(string::ltrim(), TEXT)),
     ("rtrim", |f| f.takes_from(1, &[TEXT, TEXT])?.native(string::rtrim(), TEXT)),
@@ -45,27 +43,23 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("substr substring mid", |f| {
         let from_start = |arg: &Typed| arg.constant(|value| value.as_int()).is_some_and(|value| value > 0);
         match f.ty(0) {
-            BYTES => f
-                .takes_from(2, &[BYTES, INT, INT])?
-                .rows(BYTES, |a| a.bytes(0)[slice(a.bytes(0).len(), a)].to_vec().into()),
+            BYTES => f.takes_from(2, &[BYTES, INT, INT])?.rows(BYTES, |a| {
+                let taken = text::slice(a.bytes(0).len(), a.int(1), a.int_or(2, i32::MAX.into()));
+                Value::Bytes(a.bytes(0)[taken].into())
+            }),
             _ if f.args.iter().skip(1).all(from_start) => {
                 f.takes_from(2, &[TEXT, LONG, LONG])?.native(unicode::substr(), TEXT)
             }
-            _ => f.takes_from(2, &[TEXT, INT, INT])?.rows(TEXT, |a| {
-                let range = slice(a.text(0).chars().count(), a);
-                a.text(0).chars().take(range.end).skip(range.start).collect::<String>().into()
-            }),
+            _ => f.takes_from(2, &[TEXT, INT, INT])?.arrays(TEXT, text::substr),
         }
     }),
     ("left", |f| f.takes(&[TEXT, LONG])?.native(unicode::left(), TEXT)),
     ("right", |f| f.takes(&[TEXT, LONG])?.native(unicode::right(), TEXT)),
-    ("instr", |f| f.takes(&[TEXT, TEXT])?.rows(INT, |a| find(a.text(0), a.text(1), 1).into())),
+    ("instr", |f| f.takes(&[TEXT, TEXT])?.costly(INT, |a| text::find(a, a.texts(0), a.texts(1)))),
     ("locate", |f| {
-        f.takes_from(2, &[TEXT, TEXT, INT])?.rows(INT, |a| find(a.text(1), a.text(0), a.int_or(2, 1)).into())
+        f.takes_from(2, &[TEXT, TEXT, INT])?.costly(INT, |a| text::find(a, a.texts(1), a.texts(0)))
     }),
-    ("replace", |f| {
-        f.takes(&[TEXT, TEXT, TEXT])?.rows(TEXT, |a| a.text(0).replace(a.text(1), a.text(2)).into())
-    }),
+    ("replace", |f| f.takes(&[TEXT, TEXT, TEXT])?.costly(TEXT, text::replace)),
     ("translate", |f| {
         f.takes(&[TEXT, TEXT, TEXT])?.rows(TEXT, |a| {
             let swap = |c| {
@@ -74,8 +68,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
             a.text(0).chars().filter_map(swap).collect::<String>().into()
         })
     }),
-    ("lpad", |f| f.takes(&[TEXT, INT, TEXT])?.try_rows(TEXT, |a| pad(a, true))),
-    ("rpad", |f| f.takes(&[TEXT, INT, TEXT])?.try_rows(TEXT, |a| pad(a, false))),
+    ("lpad", |f| f.takes(&[TEXT, INT, TEXT])?.costly(TEXT, |a| text::pad(a, Side::Left))),
+    ("rpad", |f| f.takes(&[TEXT, INT, TEXT])?.costly(TEXT, |a| text::pad(a, Side::Right))),
     ("repeat", |f| f.takes(&[TEXT, INT])?.try_rows(TEXT, |a| repeated(a.text(0), a.int(1)).map(Value::from))),
     ("space", |f| f.takes(&[INT])?.try_rows(TEXT, |a| repeated(" ", a.int(0)).map(Value::from))),
     ("initcap", |f| {
@@ -142,8 +136,7 @@ fn row_hash(f: Call<'_>, version: HashVersion) -> Result<Typed> {
     }
     let (function, types): (_, Vec<_>) = (f.name, f.args.iter().map(|arg| arg.ty.clone()).collect());
     Typed::kernel(f.recipe, f.args, INT, f.env, move |arrays| {
-        let rows = arrays.iter().map(|array| array.len()).find(|rows| *rows != 1).unwrap_or(1);
-        let mut combined = vec![0i32; rows];
+        let mut combined = vec![0i32; row_count(arrays)];
         for (array, ty) in arrays.iter().zip(&types) {
             let own = if *ty == HiveType::Void { Ok(vec![0]) } else { hash_columns([(array, ty)], version) };
             let own = own.map_err(|error| PlanError::BadArgument { function, problem: error.to_string() })?;
@@ -156,49 +149,9 @@ fn row_hash(f: Call<'_>, version: HashVersion) -> Result<Typed> {
 }
 
 /// A `char` or `varchar` keeps its type.
-fn same_text_type(
-    f: Call<'_>,
-    function: std::sync::Arc<datafusion::logical_expr::ScalarUDF>,
-) -> Result<Typed> {
+fn same_text_type(f: Call<'_>, run: fn(&Operands<'_>) -> Result<ArrayRef>) -> Result<Typed> {
     let ty = Some(f.ty(0)).filter(HiveType::is_text).unwrap_or(TEXT);
-    f.takes(std::slice::from_ref(&ty))?.native(function, ty)
-}
-
-/// A null argument is left out, but Hive spells a null inside an array.
-fn concat_ws(a: Args<'_>) -> Value<'_> {
-    let mut parts = Vec::new();
-    for index in 1..a.len() {
-        parts.extend(a[index].as_str());
-        parts.extend(a.elements(index).iter().map(|element| element.as_str().unwrap_or("null")));
-    }
-    a[0].as_str().map(|separator| parts.join(separator)).into()
-}
-
-/// What `substr` takes of `length` units. It counts from 1, or from the end if the start is negative.
-fn slice(length: usize, a: Args<'_>) -> std::ops::Range<usize> {
-    let (length, start, count) = (length as i64, a.int(1), a.int_or(2, i32::MAX.into()));
-    if start.abs() > length || count <= 0 {
-        return 0..0;
-    }
-    let first = if start < 0 { length + start } else { (start - 1).max(0) };
-    first as usize..(first + count).min(length) as usize
-}
-
-/// Where `needle` first stands at or after character `from`, counting from 1; or 0.
-fn find(text: &str, needle: &str, from: i64) -> i64 {
-    let boundaries = || text.char_indices().map(|(offset, _)| offset).chain([text.len()]);
-    let start = usize::try_from(from - 1).ok().and_then(|skipped| boundaries().nth(skipped));
-    let found = start.and_then(|start| Some(start + text[start..].find(needle)?));
-    found.map_or(0, |offset| text[..offset].chars().count() as i64 + 1)
-}
-
-fn pad(a: Args<'_>, left: bool) -> std::result::Result<Value<'_>, String> {
-    let (text, filler) = (a.text(0), a.text(2));
-    let (Ok(length), false) = (usize::try_from(a.int(1)), filler.is_empty()) else { return Ok(Value::Null) };
-    let missing = length.saturating_sub(text.chars().count());
-    let padding = repeated(filler, missing.div_ceil(filler.chars().count()) as i64)?;
-    let (text, padding) = (text.chars().take(length), padding.chars().take(missing));
-    Ok(if left { padding.chain(text).collect::<String>() } else { text.chain(padding).collect() }.into())
+    f.takes(std::slice::from_ref(&ty))?.costly(ty, run)
 }
 
 fn unknown_charset(name: &str) -> String {

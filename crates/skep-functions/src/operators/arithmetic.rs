@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::datatypes::Int64Type;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{Int64Type, IntervalYearMonthType};
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use skep_core::HiveType;
 use skep_hiveql::Position;
@@ -12,6 +12,7 @@ use skep_values::decimal::{self, Operation};
 use skep_values::{Value, time};
 
 use super::coerce::common_type;
+use crate::kernel::Operands;
 use crate::recipe::Recipe;
 use crate::{Env, PlanError, Result, Typed};
 
@@ -146,22 +147,31 @@ fn temporal(
         _ => return Ok(None),
     };
     let computed = if is_interval(&ty) { ty.clone() } else { Timestamp };
-    let sum = Typed::rows(Recipe::Shift { back: sign < 0 }, args, computed, env, move |values| {
-        Ok(match (&values[0], &values[1]) {
-            (Value::Months(a), Value::Months(b)) => Value::Months(a.wrapping_add(b.wrapping_mul(sign))),
-            (Value::Span(a), Value::Span(b)) | (Value::Timestamp(a), Value::Timestamp(b)) => {
-                Value::Span(a + b * i128::from(sign))
-            }
-            (Value::Timestamp(a), Value::Span(b)) => Value::Timestamp(a + b * i128::from(sign)),
-            (Value::Timestamp(a), Value::Months(b)) => {
-                let moved =
-                    time::datetime(*a).and_then(|start| time::add_months(start, b.wrapping_mul(sign)));
-                moved.map_or(Value::Null, |moved| Value::Timestamp(time::nanos(moved)))
-            }
-            _ => Value::Null,
-        })
-    })?;
-    sum.cast(&ty, env, at).map(Some)
+    let recipe = Recipe::Shift { back: sign < 0 };
+    Typed::arrays("a shift in time", recipe, args, computed, env, move |a| shift(a, sign))?
+        .cast(&ty, env, at)
+        .map(Some)
+}
+
+/// A time or an interval, plus `sign` times another.
+fn shift(a: &Operands<'_>, sign: i32) -> Result<ArrayRef> {
+    if a.types[1] != HiveType::IntervalYearMonth {
+        let starts = a.wide(0);
+        let distances = a.wide(1);
+        return a.to_times(|row| Ok(Some(starts.at(row) + distances.at(row) * i128::from(sign))));
+    }
+    let distances = a.numbers::<IntervalYearMonthType>(1);
+    let months = |row| distances.at(row).wrapping_mul(sign);
+    if a.types[0] == HiveType::IntervalYearMonth {
+        let starts = a.numbers::<IntervalYearMonthType>(0);
+        return a.to_numbers::<IntervalYearMonthType>(|row| Some(starts.at(row).wrapping_add(months(row))));
+    }
+    let starts = a.wide(0);
+    a.to_times(|row| {
+        let (day, clock) = time::divide(starts.at(row), time::DAY as i64);
+        let moved = time::date(day as i32).and_then(|start| time::add_months(start, months(row)));
+        Ok(moved.map(|moved| i128::from(moved.to_epoch_days()) * time::DAY + i128::from(clock)))
+    })
 }
 
 /// `-value`.

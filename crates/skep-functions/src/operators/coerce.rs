@@ -1,5 +1,6 @@
 //! Hive's implicit conversions, and the casts that carry them out. Matches Hive's `FunctionRegistry`.
 
+use arrow::array::ArrayRef;
 use datafusion::logical_expr::{Expr, cast};
 use skep_core::{Field, Form, HiveType, MAX_DECIMAL_PRECISION};
 use skep_hiveql::Position;
@@ -7,6 +8,7 @@ use skep_values::decimal::{self, Operation};
 use skep_values::{Strictness, Style, Value, ValueError, can_cast, may_round};
 
 use super::arithmetic::{as_decimal, exact};
+use crate::kernel::once_per_value;
 use crate::recipe::Recipe;
 use crate::{Env, PlanError, Result, Typed};
 
@@ -99,15 +101,13 @@ pub fn unified_type<'a>(
 }
 
 /// Whether Arrow's own cast does what Hive's does and cannot fail, so that DataFusion can see through it.
+/// Its casts of decimals would do too, but they check every value and are several times slower than Skep's.
 fn is_widening(from: &HiveType, to: &HiveType) -> bool {
     use HiveType::*;
     match (from, to) {
         (Void, _) => !to.is_nested(),
         (Float, Double) => true,
-        // Both the digits and the power of ten are exact doubles, so their quotient is correctly rounded.
-        (Decimal(precision, _), Double) => *precision <= 15,
-        (_, Decimal(p2, s2)) => decimal::shape(from).is_some_and(|(p1, s1)| s1 <= *s2 && p1 - s1 <= p2 - s2),
-        _ => from.is_integer() && rank(from) <= rank(to),
+        _ => from.is_integer() && !matches!(to, Decimal(..)) && rank(from) <= rank(to),
     }
 }
 
@@ -181,12 +181,18 @@ impl Typed {
             return Ok(Self::new(cast(self.expr, carrier), to.clone()));
         }
         let rules = env.cast(if column.is_some() { Strictness::Strict } else { Strictness::Hive });
-        let (column, target) = (column.map(str::to_owned), to.clone());
-        Self::kernel(Recipe::Convert(form, column.clone()), vec![self], to.clone(), env, move |arrays| {
+        let column = column.map(str::to_owned);
+        let target = to.clone();
+        let recipe = Recipe::Convert(form, column.clone());
+        let is_costly = from.is_text() || to.is_text();
+        let run = move |arrays: &[ArrayRef]| {
             rules.array(&arrays[0], &from, &target, form).map_err(|source| match column.clone() {
                 Some(column) => PlanError::Store { column, source },
                 None => source.into(),
             })
+        };
+        Self::kernel(recipe, vec![self], to.clone(), env, move |arrays| {
+            if is_costly { once_per_value(arrays, &run) } else { run(arrays) }
         })
     }
 

@@ -1,13 +1,17 @@
 //! Comparisons and the connectives between them.
 
-use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, lit};
-use skep_core::HiveType;
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, cast, lit};
+use skep_core::{Form, HiveType};
 use skep_hiveql::Position;
 use skep_hiveql::ast::Comparison;
 use skep_values::parse;
 
 use super::coerce::{common_type, comparison_type, unified_type, unify};
-use crate::{Env, Result, Typed};
+use crate::once::exceed;
+use crate::{Env, Result, Typed, is_large};
+
+/// A `CASE` whose conditions have more nodes than this is put in a form that DataFusion does not rewrite.
+const REWRITTEN_NODES: usize = 64;
 
 /// DataFusion's operator for a comparison.
 pub fn operator(comparison: Comparison) -> Operator {
@@ -88,8 +92,29 @@ pub fn choose(
     values.extend(otherwise);
     let (values, ty) = unify(values, common_type, "the choice of values", env, at)?;
     let mut values = values.into_iter().map(|value| value.expr);
+    // DataFusion walks the first value once for the type and once for nullability, at every level. A cast ends the
+    // first walk, and costs nothing to compute.
+    let first = values
+        .next()
+        .map(|first| if is_large(&first) { cast(first, ty.to_arrow(Form::Query)) } else { first });
+    let mut values = first.into_iter().chain(values);
     let branches = conditions.into_iter().zip(values.by_ref()).collect();
     Ok(Typed::new(case(branches, values.next()), ty))
+}
+
+/// The value of the branch whose number, from 0, `place` gives.
+pub fn choose_by_place(
+    place: Typed,
+    values: Vec<Typed>,
+    otherwise: Option<Typed>,
+    env: &Env,
+    at: Position,
+) -> Result<Typed> {
+    let mut chosen = choose((0i32..).map(lit).zip(values).collect(), otherwise, env, at)?;
+    if let Expr::Case(case) = &mut chosen.expr {
+        case.expr = Some(Box::new(place.expr));
+    }
+    Ok(chosen)
 }
 
 /// `CASE` over values that already have one type.
@@ -97,9 +122,12 @@ pub fn case(branches: Vec<(Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
     match otherwise {
         Some(only) if branches.is_empty() => only,
         otherwise => {
+            // DataFusion spells some with AND and OR, which copies their conditions. It leaves `CASE true WHEN` alone.
+            let operand =
+                exceed(branches.iter().map(|(when, _)| when), REWRITTEN_NODES).then(|| Box::new(lit(true)));
             let branches =
                 branches.into_iter().map(|(when, then)| (Box::new(when), Box::new(then))).collect();
-            Expr::Case(Case::new(None, branches, otherwise.map(Box::new)))
+            Expr::Case(Case::new(operand, branches, otherwise.map(Box::new)))
         }
     }
 }

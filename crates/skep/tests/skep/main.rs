@@ -14,6 +14,7 @@ mod inputs;
 mod joins;
 mod maintenance;
 mod model;
+mod nesting;
 mod parsing;
 mod partitions;
 mod records;

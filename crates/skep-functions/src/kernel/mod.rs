@@ -1,4 +1,12 @@
 //! Expressions that Skep's own code computes, as DataFusion's functions.
+//!
+//! A kernel is written in one of two ways. [`Typed::arrays`] reads plain numbers and text from whole arrays, and is
+//! for the common functions. [`Typed::rows`] sees each row as [`Value`]s of any type, and is for the long tail.
+
+mod operands;
+mod repeats;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -9,9 +17,11 @@ use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use skep_core::HiveType;
-use skep_values::{Builder, Tz, Value};
+use skep_core::{Form, HiveType};
+use skep_values::{Builder, Column, Tz, Value};
 
+pub(crate) use self::operands::{Operands, Outcome, Prepared, Rows, Texts, row_count};
+pub(crate) use self::repeats::once_per_value;
 use crate::recipe::{Recipe, stand_ins};
 use crate::{Env, Result, Typed};
 
@@ -49,6 +59,29 @@ impl Typed {
         Ok(Self::new(ScalarUDF::from(kernel).call(exprs), ty))
     }
 
+    /// A [`kernel`](Self::kernel) that reads its arguments through [`Operands`]. Its messages name `function`.
+    pub(crate) fn arrays(
+        function: &'static str,
+        recipe: Recipe,
+        args: Vec<Typed>,
+        ty: HiveType,
+        env: &Env,
+        run: impl Fn(&Operands<'_>) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let types = Vec::from_iter(args.iter().map(|arg| arg.ty.clone()));
+        let carriers = Vec::from_iter(types.iter().map(|ty| ty.to_arrow(Form::Query)));
+        let carrier = ty.to_arrow(Form::Query);
+        Self::kernel(recipe, args, ty, env, move |arrays| {
+            // DataFusion's rewrites may leave a constant in another of Arrow's types for the same values.
+            let carried = arrays.iter().zip(&carriers).map(|(array, carrier)| match array.data_type() {
+                own if own == carrier => Ok(array.clone()),
+                _ => arrow::compute::cast(array, carrier),
+            });
+            let arrays = carried.collect::<std::result::Result<Vec<_>, _>>()?;
+            run(&Operands { arrays: &arrays, types: &types, carrier: &carrier, function })
+        })
+    }
+
     /// An expression computed a row at a time from its arguments' values, nulls included.
     pub(crate) fn rows(
         recipe: Recipe,
@@ -57,22 +90,27 @@ impl Typed {
         env: &Env,
         each: impl for<'a> Fn(&'a [Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let (types, result): (Vec<_>, _) = (args.iter().map(|arg| arg.ty.clone()).collect(), ty.clone());
+        let types = Vec::from_iter(args.iter().map(|arg| arg.ty.clone()));
+        let result = ty.clone();
         let form = recipe.form();
-        Self::kernel(recipe, args, ty, env, move |arrays| {
-            let rows = arrays.iter().map(|array| array.len()).find(|rows| *rows != 1).unwrap_or(1);
+        let run = move |arrays: &[ArrayRef]| {
+            let columns = Vec::from_iter(arrays.iter().zip(&types).map(|(array, ty)| Column::new(array, ty)));
+            let varying = Vec::from_iter((0..arrays.len()).filter(|index| arrays[*index].len() != 1));
+            let constant = |(array, column): (&ArrayRef, _)| match array.len() {
+                1 => Column::at(column, 0),
+                _ => Value::Null,
+            };
+            let mut values = Vec::from_iter(arrays.iter().zip(&columns).map(constant));
             let mut builder = Builder::new(&result, form);
-            let mut values = vec![Value::Null; arrays.len()];
-            for row in 0..rows {
-                for ((value, array), ty) in values.iter_mut().zip(arrays).zip(&types) {
-                    if row < array.len() {
-                        *value = Value::at(array, ty, row);
-                    }
+            for row in 0..row_count(arrays) {
+                for index in &varying {
+                    values[*index] = columns[*index].at(row);
                 }
                 builder.push(&each(&values)?)?;
             }
             Ok(builder.finish()?)
-        })
+        };
+        Self::kernel(recipe, args, ty, env, move |arrays| once_per_value(arrays, &run))
     }
 }
 

@@ -3,15 +3,15 @@
 //! `CAST('x' AS INT)` is `NULL` and `CAST(300 AS TINYINT)` is 44, as in Hive. Storing either value in such
 //! a column is an error. Invariant: a strict cast never turns a value into `NULL`, wraps it or cuts it short.
 
-use std::borrow::Cow;
-use std::sync::Arc;
+mod whole;
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{Date32Type, Decimal128Type};
+use std::borrow::Cow;
+
+use arrow::array::{Array, ArrayRef};
 use chrono_tz::Tz;
 use skep_core::{Form, HiveType};
 
-use crate::{Builder, Result, Style, Value, ValueError, decimal, parse, time};
+use crate::{Builder, Column, Result, Style, Value, ValueError, decimal, parse, time};
 
 /// What a cast does with a value that does not fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,12 +63,17 @@ pub fn can_cast(from: &HiveType, to: &HiveType) -> bool {
 impl Cast {
     /// Casts an array that carries `from` in any form to one that carries `to` in `form`.
     pub fn array(self, array: &dyn Array, from: &HiveType, to: &HiveType, form: Form) -> Result<ArrayRef> {
-        if (from, to) == (&HiveType::Timestamp, &HiveType::Date) {
-            return Ok(Arc::new(array.as_primitive::<Decimal128Type>().unary::<_, Date32Type>(time::day_of)));
+        // If a strict cast loses a value, going cell by cell finds which.
+        if (form == Form::Query || !to.is_text())
+            && let Some(cast) = self.whole(array, from, to)
+            && (self.strictness == Strictness::Hive || cast.null_count() == array.null_count())
+        {
+            return Ok(cast);
         }
+        let cells = Column::new(array, from);
         let mut builder = Builder::new(to, form);
         for row in 0..array.len() {
-            builder.push(&self.value(Value::at(array, from, row), from, to)?)?;
+            builder.push(&self.value(cells.at(row), from, to)?)?;
         }
         builder.finish()
     }
@@ -110,8 +115,19 @@ impl Cast {
     }
 
     /// Reads `text` as a primitive type, or gives `None` where the cast is `NULL` or an error.
+    #[inline]
     pub fn parse<'a>(self, text: &'a str, to: &HiveType) -> Option<Value<'a>> {
-        self.primitive(&Value::Text(text.into()), &HiveType::String, to)
+        match to {
+            HiveType::String => Some(Value::Text(text.into())),
+            HiveType::Int => i32::try_from(parse::integer(text)?).ok().map(Value::from),
+            HiveType::BigInt => parse::integer(text).map(Value::Int),
+            HiveType::Double => parse::double(text).map(Value::Double),
+            HiveType::Decimal(precision, scale) => {
+                Some(Value::Decimal(decimal::fit(parse::decimal(text)?, *precision, *scale)?, *scale))
+            }
+            HiveType::Date => self.text_as_date(text).map(Value::Date),
+            _ => self.primitive(&Value::Text(text.into()), &HiveType::String, to),
+        }
     }
 
     fn primitive<'a>(self, value: &Value<'a>, from: &HiveType, to: &HiveType) -> Option<Value<'a>> {
@@ -141,12 +157,9 @@ impl Cast {
             }
             (_, HiveType::Double) => Value::Double(double(value)?),
             (_, HiveType::Decimal(precision, scale)) => {
-                let (digits, from_scale) = exact(value)?;
-                let digits = decimal::rescale(digits, from_scale, *scale)
-                    .filter(|digits| decimal::fits(*digits, *precision))?;
-                Value::Decimal(digits, *scale)
+                Value::Decimal(decimal::fit(exact(value)?, *precision, *scale)?, *scale)
             }
-            (Value::Text(text), HiveType::Date) if !strict => Value::Date(parse::date_prefix(text)?.0),
+            (Value::Text(text), HiveType::Date) => Value::Date(self.text_as_date(text)?),
             (_, HiveType::Date) => Value::Date(time::day_of(self.wall_clock(value)?)),
             (_, HiveType::Timestamp) => Value::Timestamp(self.wall_clock(value)?),
             (Value::Text(text), HiveType::TimestampLocalTz) => {
@@ -182,23 +195,34 @@ impl Cast {
     }
 
     fn integer(self, value: &Value<'_>, bits: u32) -> Option<i64> {
-        let lenient = self.strictness == Strictness::Hive;
-        let wrap = |value: i64| value << (64 - bits) >> (64 - bits);
         let whole = match value {
-            Value::Int(value) if lenient => wrap(*value),
+            Value::Int(value) if self.strictness == Strictness::Hive => wrap(*value, bits),
             Value::Text(text) => parse::integer(text)?,
-            // Java saturates at 32 or 64 bits, and then wraps to anything narrower.
-            Value::Float(_) | Value::Double(_) if lenient => match double(value)? {
-                wide if bits == 64 => wide as i64,
-                wide => wrap(i64::from(wide as i32)),
-            },
-            Value::Float(_) | Value::Double(_) => {
-                i64::try_from(double(value).filter(|wide| wide.is_finite())? as i128).ok()?
-            }
+            Value::Float(_) | Value::Double(_) => self.double_as_integer(double(value)?, bits)?,
             _ => exact(value)
-                .and_then(|(digits, scale)| i64::try_from(digits / 10i128.pow(scale.into())).ok())?,
+                .and_then(|(digits, scale)| i64::try_from(decimal::divide(digits, scale).0).ok())?,
         };
-        (wrap(whole) == whole).then_some(whole)
+        (wrap(whole, bits) == whole).then_some(whole)
+    }
+
+    #[inline]
+    fn double_as_integer(self, value: f64, bits: u32) -> Option<i64> {
+        match self.strictness {
+            // Java saturates at 32 or 64 bits, and then wraps to anything narrower.
+            Strictness::Hive if bits == 64 => Some(value as i64),
+            Strictness::Hive => Some(wrap(i64::from(value as i32), bits)),
+            Strictness::Strict => i64::try_from(value as i128)
+                .ok()
+                .filter(|whole| value.is_finite() && wrap(*whole, bits) == *whole),
+        }
+    }
+
+    #[inline]
+    fn text_as_date(self, text: &str) -> Option<i32> {
+        match parse::date_prefix(text)? {
+            (days, rest) if rest.is_empty() || self.strictness == Strictness::Hive => Some(days),
+            _ => Some(time::day_of(parse::timestamp(text)?.0)),
+        }
     }
 
     fn wall_clock(self, value: &Value<'_>) -> Option<i128> {
@@ -209,10 +233,25 @@ impl Cast {
             Value::Instant(instant) => Some(time::to_wall_clock(*instant, self.zone)),
             seconds => {
                 let (digits, scale) = exact(seconds)?;
-                decimal::rescale(digits, scale, 9).filter(|nanos| decimal::fits(*nanos, 21))
+                decimal::rescale(digits, scale, 9).filter(|nanos| time::is_near(*nanos))
             }
         }
     }
+}
+
+/// The low `bits` of `value`, as a signed number.
+#[inline]
+fn wrap(value: i64, bits: u32) -> i64 {
+    value << (64 - bits) >> (64 - bits)
+}
+
+#[inline]
+fn double_as_decimal(value: f64, precision: u8, scale: u8) -> Option<i128> {
+    let Some((lower, side)) = decimal::halfway(value.abs(), scale) else {
+        return decimal::fit(exact(&Value::Double(value))?, precision, scale);
+    };
+    let size = i128::from(lower + i64::from(side.is_ge()));
+    decimal::fits(size, precision).then_some(if value < 0.0 { -size } else { size })
 }
 
 fn double(value: &Value<'_>) -> Option<f64> {
@@ -221,7 +260,7 @@ fn double(value: &Value<'_>) -> Option<f64> {
         Value::Float(value) => Some(f64::from(*value)),
         Value::Double(value) => Some(*value),
         Value::Text(text) => parse::floating(text),
-        other => exact(other).and_then(|(digits, scale)| decimal::text(digits, scale).parse().ok()),
+        other => exact(other).map(|(digits, scale)| decimal::to_double(digits, scale)),
     }
 }
 

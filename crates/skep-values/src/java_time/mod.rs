@@ -1,10 +1,13 @@
 //! Java's date patterns, such as `yyyy-MM-dd'T'HH:mm`, translated to chrono's.
 
+mod prepared;
+
 use std::fmt::Write;
 
 use chrono::format::{Parsed, StrftimeItems};
 use chrono::{NaiveDateTime, TimeZone};
 
+pub use self::prepared::{Parser, Printer};
 use crate::{Tz, time};
 
 /// `wall`, a time in `zone`, spelled by `pattern`.
@@ -23,12 +26,8 @@ pub fn format(wall: NaiveDateTime, pattern: &str, zone: Tz) -> Result<String, St
     Ok(text)
 }
 
-/// The instant that `text` spells by `pattern`, if it does. Fields that the pattern lacks are at their least.
-pub fn parse(text: &str, pattern: &str, zone: Tz) -> Result<Option<i128>, String> {
-    Ok(parse_items(text, &strftime(pattern, None)?, zone))
-}
-
-/// As [`parse`], with a pattern that [`strftime`] has translated.
+/// The instant that `text` spells by a pattern that [`strftime`] has translated, if it does. Fields that the pattern
+/// lacks are at their least.
 pub fn parse_items(text: &str, items: &str, zone: Tz) -> Option<i128> {
     let mut parsed = Parsed::new();
     chrono::format::parse(&mut parsed, text, StrftimeItems::new(items)).ok()?;
@@ -48,27 +47,43 @@ pub fn parse_items(text: &str, items: &str, zone: Tz) -> Option<i128> {
     )
 }
 
+enum Token {
+    Literal(char),
+    /// A letter, and how many times it stands.
+    Field(char, usize),
+}
+
+fn tokens(pattern: &str) -> impl Iterator<Item = Token> {
+    let mut chars = pattern.chars().peekable();
+    let mut is_quoted = false;
+    std::iter::from_fn(move || {
+        loop {
+            let c = chars.next()?;
+            if c == '\'' && chars.next_if_eq(&'\'').is_none() {
+                is_quoted = !is_quoted;
+            } else if is_quoted || !c.is_ascii_alphabetic() {
+                return Some(Token::Literal(c));
+            } else {
+                return Some(Token::Field(c, 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count()));
+            }
+        }
+    })
+}
+
 /// Translates a pattern to chrono's. With `shown`, the pattern is for printing that time, and fields that chrono lacks are filled in.
 pub fn strftime(pattern: &str, shown: Option<NaiveDateTime>) -> Result<String, String> {
-    let (mut items, mut chars, mut quoted) = (String::new(), pattern.chars().peekable(), false);
-    while let Some(c) = chars.next() {
-        if c == '\'' && chars.next_if_eq(&'\'').is_none() {
-            quoted = !quoted;
-        } else if c == '%' {
-            items.push_str("%%");
-        } else if quoted || !c.is_ascii_alphabetic() {
-            items.push(c);
-        } else {
-            let count = 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count();
-            match shown.and_then(|time| computed(c, count, time)) {
+    let mut items = String::new();
+    for token in tokens(pattern) {
+        match token {
+            Token::Literal('%') => items.push_str("%%"),
+            Token::Literal(c) => items.push(c),
+            Token::Field(letter, count) => match shown.and_then(|time| computed(letter, count, time)) {
                 Some(text) => items.push_str(&text),
-                None => items.push_str(field(c, count, shown.is_some()).ok_or_else(|| {
-                    format!(
-                        "the pattern '{pattern}' has the field {}, which Skep does not know",
-                        c.to_string().repeat(count)
-                    )
+                None => items.push_str(field(letter, count, shown.is_some()).ok_or_else(|| {
+                    let field = letter.to_string().repeat(count);
+                    format!("the pattern '{pattern}' has the field {field}, which Skep does not know")
                 })?),
-            }
+            },
         }
     }
     Ok(items)
