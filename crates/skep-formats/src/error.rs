@@ -44,6 +44,8 @@ pub enum FormatError {
          to 2262; cast them to timestamp, or store them as ORC"
     )]
     FarInstant { column: String },
+    #[error("the reading was cancelled")]
+    Cancelled,
     #[error("cannot write Parquet: {0}")]
     ParquetWrite(#[from] parquet::errors::ParquetError),
     #[error("cannot compress: {0}")]

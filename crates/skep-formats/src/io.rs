@@ -10,7 +10,7 @@ use skep_core::storage::{FileReader, StorageError};
 
 use crate::{FormatError, Result};
 
-const BUFFER_BYTES: usize = 256 << 10;
+pub(crate) const BUFFER_BYTES: usize = 256 << 10;
 
 /// Reads a stored file from some offset on.
 pub struct Cursor {
@@ -128,6 +128,15 @@ pub(crate) fn open_bytes(file: Arc<dyn FileReader>) -> Result<Box<dyn Read + Sen
             Box::new(zstd::Decoder::with_buffer(stored).map_err(StorageError::of("read", &path))?)
         }
     })
+}
+
+/// Whether the file's bytes are its text, so that reading can start anywhere in it.
+pub(crate) fn is_plain(file: &dyn FileReader, encoding: Option<&'static Encoding>) -> Result<bool> {
+    if encoding.is_some() || Compression::of(file.path())? != Compression::None {
+        return Ok(false);
+    }
+    let marked = Encoding::for_bom(&file.read(0..file.size().min(3))?);
+    Ok(marked.is_none_or(|(encoding, _)| encoding == encoding_rs::UTF_8))
 }
 
 /// The file's text as UTF-8. A byte-order mark overrides `encoding`; with neither, the bytes pass through.

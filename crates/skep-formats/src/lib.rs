@@ -9,6 +9,7 @@ pub mod parquet;
 pub mod records;
 mod remarks;
 mod rows;
+mod search;
 pub mod text;
 
 use arrow::array::RecordBatch;

@@ -10,6 +10,8 @@ use skep_values::{Builder, Cast, Strictness, Tz, ValueError};
 use crate::{Batches, Remarks, Result};
 
 pub(crate) const BATCH_ROWS: usize = 8192;
+/// A batch also ends once its rows have taken this much text.
+pub(crate) const BATCH_BYTES: usize = 8 << 20;
 
 /// What to read from a file.
 #[derive(Clone, Debug)]
@@ -37,10 +39,11 @@ impl Reading {
             .map_err(ValueError::from)?)
     }
 
-    /// Calls `row` until it says that there are no more. Each call adds a value to each builder.
+    /// Calls `row` until it gives `None`. Each other call adds a value to each builder, and says how many bytes
+    /// of text the row took.
     pub(crate) fn batches(
         self,
-        mut row: impl FnMut(&Self, &mut [Builder]) -> Result<bool> + Send + 'static,
+        mut row: impl FnMut(&Self, &mut [Builder]) -> Result<Option<usize>> + Send + 'static,
     ) -> Batches {
         let mut done = false;
         Box::new(std::iter::from_fn(move || {
@@ -51,10 +54,15 @@ impl Reading {
                     .map(|(index, form)| Builder::new(&self.fields[*index].ty, *form))
                     .collect();
                 let mut rows = 0;
-                while !done && rows < BATCH_ROWS {
+                let mut bytes = 0;
+                while !done && rows < BATCH_ROWS && bytes < BATCH_BYTES {
+                    // A failure ends the reading too.
                     done = true;
-                    done = !row(&self, &mut builders)?;
-                    rows += usize::from(!done);
+                    if let Some(taken) = row(&self, &mut builders)? {
+                        done = false;
+                        rows += 1;
+                        bytes += taken;
+                    }
                 }
                 let columns =
                     builders.into_iter().map(Builder::finish).collect::<std::result::Result<_, _>>()?;

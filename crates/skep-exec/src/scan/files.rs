@@ -7,7 +7,9 @@ use skep_acid::{DataFile, DirName};
 use skep_core::{Field, TableName};
 use skep_formats::Compression;
 use skep_formats::parquet::Footer;
-use skep_formats::records::{Caller, Dialect, Expected, Inferred, OptionError, RecordFile, Syntax, infer};
+use skep_formats::records::{
+    Caller, Dialect, Effort, Expected, Inferred, OptionError, Part, RecordFile, Syntax, infer,
+};
 use skep_metastore::{FileFormat, Table};
 
 use super::piece::Content;
@@ -149,9 +151,26 @@ pub fn open_files(
         return open_columnar(runner, files);
     };
     let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
-    let Inferred { fields, formats } = infer(&*runner.storage, &paths, &dialect, &expected, &runner.remarks)?;
-    let piece = |(file, format)| piece_of_records(file, Arc::new(format));
-    Ok((fields, files.into_iter().zip(formats).map(piece).collect()))
+    let is_cancelled = || runner.control.check().is_err();
+    let effort = Effort { threads: runner.threads(), is_cancelled: &is_cancelled, ..Effort::default() };
+    let inferred = infer(&*runner.storage, &paths, &dialect, &expected, &runner.remarks, effort);
+    runner.control.check()?;
+    let Inferred { fields, parts } = inferred?;
+    let mut pieces = Vec::new();
+    for (file, parts) in files.iter().zip(parts) {
+        pieces.extend(parts.into_iter().map(|part| piece_of_part(file, part, dialect.syntax)));
+    }
+    Ok((fields, pieces))
+}
+
+fn piece_of_part(file: &DataFile, part: Part, syntax: Syntax) -> Piece {
+    let content = Content::Records(file.path.clone(), Arc::new(part.format));
+    // Only reading JSON finds a key that is given twice, so even counting its rows must read them.
+    Piece {
+        rows: part.rows,
+        exact: syntax == Syntax::Csv,
+        ..Piece::of_text(content, part.bytes.unwrap_or(file.size))
+    }
 }
 
 fn open_columnar_file(runner: &Runner, file: DataFile) -> Result<(Vec<Field>, Vec<Piece>)> {

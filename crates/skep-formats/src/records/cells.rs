@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use skep_core::{Field, HiveType};
+use skep_values::parse::Plain;
 use skep_values::{Cast, Strictness, Tz, Value, decimal, parse};
 
 use super::spelling::{Meaning, SPELLINGS, Spelling, has_type_suffix, starts_with_year};
@@ -99,8 +100,38 @@ impl Cells {
 
     /// A JSON number in `column` as a `ty`.
     pub fn read_number<'a>(&self, text: &'a str, ty: &HiveType, column: usize) -> Outcome<Value<'a>> {
+        if matches!(ty, HiveType::BigInt | HiveType::Double)
+            && let Some(value) = self.read_usual(text, ty, column)
+        {
+            return Ok(value);
+        }
         let value = if ty.is_numeric() { self.number(text, ty) } else { self.cast.parse(text, ty) };
         value.ok_or_else(|| self.misfit(text, ty, column))
+    }
+
+    /// What [`read`](Self::read) gives for the commonest cells, which can mean only one thing.
+    #[inline]
+    pub fn read_usual<'a>(&self, text: &'a str, ty: &HiveType, column: usize) -> Option<Value<'a>> {
+        let number = || {
+            Plain::read(text).filter(|plain| match self.conventions[column].decimal_mark {
+                Some(mark) => mark == '.' || plain.scale == 0,
+                None => !self.doubts_points || plain.scale != 3,
+            })
+        };
+        match ty {
+            HiveType::String => Some(Value::Text(text.into())),
+            HiveType::BigInt => number().filter(|plain| plain.scale == 0).map(|plain| plain.signed().into()),
+            HiveType::Int => {
+                i32::try_from(number().filter(|plain| plain.scale == 0)?.signed()).ok().map(Value::from)
+            }
+            HiveType::Double => number().map(|plain| plain.to_double().into()),
+            HiveType::Decimal(precision, scale) => {
+                let digits = number().map(|plain| (plain.signed().into(), plain.scale))?;
+                Some(Value::Decimal(decimal::fit(digits, *precision, *scale)?, *scale))
+            }
+            HiveType::Date | HiveType::Timestamp if starts_with_year(text) => self.cast.parse(text, ty),
+            _ => None,
+        }
     }
 
     /// Text in `column` as a `ty`, which is not nested.

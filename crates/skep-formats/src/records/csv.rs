@@ -1,6 +1,7 @@
 //! Reads CSV records as rows, once it is known where the rows begin and which cell goes to which column.
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use skep_core::{Field, HiveType};
 use skep_values::Value;
 
@@ -43,15 +44,20 @@ pub(super) struct Layout {
 }
 
 /// Whether `cell`, among values that are not text, stands for no value.
+#[inline]
 pub(super) fn is_null_word(cell: &str) -> bool {
     cell.is_empty() || cell == "\\N" || cell.eq_ignore_ascii_case("null")
 }
 
 /// A cell's value in `column`.
+#[inline]
 pub(super) fn value<'a>(cell: Cell<'a>, cells: &Cells, column: usize) -> Outcome<Value<'a>> {
     let Cell { text, is_quoted } = cell;
     let ty = &cells.fields[column].ty;
     let is_marker = text.is_empty() || cells.dialect.null.as_deref() == Some(text);
+    if !is_marker && let Some(value) = cells.read_usual(text, ty, column) {
+        return Ok(value);
+    }
     let is_null = match ty {
         _ if ty.is_text() => is_marker && !is_quoted,
         HiveType::Binary if is_quoted => false,
@@ -61,13 +67,39 @@ pub(super) fn value<'a>(cell: Cell<'a>, cells: &Cells, column: usize) -> Outcome
         Ok(Value::Null)
     } else if ty.is_nested() {
         let not_json = |_| cells.problem(column, format_args!("{:?} is not JSON", excerpt(text)));
-        json::value(serde_json::from_str(text).map_err(not_json)?, ty, cells, column)
+        json::value(serde_json::from_str::<&RawValue>(text).map_err(not_json)?.get(), ty, cells, column)
     } else {
         cells.read(text, ty, column)
     }
 }
 
+/// Whether `record` is how a row of only `NULL`s is written.
+pub(super) fn is_null_row<'a>(record: impl Iterator<Item = Cell<'a>>) -> bool {
+    record
+        .zip(0..)
+        .all(|(cell, place)| !cell.is_quoted && cell.text == if place == 0 { NULL_ROW } else { "" })
+}
+
 impl Layout {
+    /// Fails if the record `text` has too few or too many cells.
+    pub fn check_width<'a>(
+        &self,
+        text: &str,
+        record: impl ExactSizeIterator<Item = Cell<'a>>,
+    ) -> Result<(), String> {
+        let count = record.len();
+        let has_extra =
+            count > self.slots.len() && record.skip(self.slots.len()).any(|cell| !cell.is_blank());
+        if count < self.width || has_extra {
+            return Err(format!(
+                "it has {count} fields where there should be {}: {:?}",
+                self.width,
+                excerpt(text)
+            ));
+        }
+        Ok(())
+    }
+
     /// Reads the record `text`, which `splitter` split last.
     pub fn read<'a>(
         &self,
@@ -77,21 +109,8 @@ impl Layout {
         row: &mut Row<'a>,
     ) -> Outcome<()> {
         let record = splitter.cells();
-        let has_extra = record.len() > self.slots.len()
-            && record.clone().skip(self.slots.len()).any(|cell| !cell.is_blank());
-        if record.len() < self.width || has_extra {
-            return Err(format!(
-                "it has {} fields where there should be {}: {:?}",
-                record.len(),
-                self.width,
-                excerpt(text)
-            )
-            .into());
-        }
-        let is_null_row = record
-            .clone()
-            .zip(0..)
-            .all(|(cell, place)| !cell.is_quoted && cell.text == if place == 0 { NULL_ROW } else { "" });
+        self.check_width(text, record.clone())?;
+        let is_null_row = is_null_row(record.clone());
         for (cell, slot) in record.zip(&self.slots) {
             match *slot {
                 Slot::Column(column) if is_null_row || !cells.wanted[column] => {

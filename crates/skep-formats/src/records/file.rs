@@ -2,57 +2,26 @@
 //!
 //! A file is read once, unless a value could mean two things. `03/04/2024` is then settled by `25/04/2024` anywhere
 //! in the file, which a feed could not wait for.
+//!
+//! A file whose columns were inferred has been looked through, so it is known where its records start. It is read in
+//! [`Part`]s.
 
-use std::io::{BufRead, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use skep_core::storage::{FileReader, StorageError};
+use skep_core::storage::FileReader;
 use skep_core::{Field, Form};
 use skep_values::Tz;
 
 use super::csv::Layout;
-use super::frames::Frames;
+use super::frames::{Frames, Mark};
+use super::input::Input;
 use super::{BadRecord, Conventions, Decoded, Decoder, Dialect, Records, Run, infer};
-use crate::io::open_text;
 use crate::text::lines::MAX_RECORD_BYTES;
 use crate::{Batches, FormatError, Reading, Remarks, Result};
-
-const CHUNK_BYTES: usize = 1 << 20;
-
-/// A file's text, on its way into frames.
-pub(super) struct Input {
-    pub path: PathBuf,
-    text: Box<dyn BufRead + Send>,
-}
-
-impl Input {
-    pub fn open(file: &Arc<dyn FileReader>, dialect: &Dialect) -> Result<Self> {
-        Ok(Self { path: file.path().to_owned(), text: open_text(file.clone(), dialect.encoding)? })
-    }
-
-    /// Adds more text to `bytes`, and says whether there was any. Each try at a long record sees twice as much.
-    pub fn read_more(&mut self, waiting: usize, bytes: &mut Vec<u8>) -> Result<bool> {
-        let mut chunk = (&mut self.text).take(waiting.max(CHUNK_BYTES) as u64);
-        Ok(chunk.read_to_end(bytes).map_err(StorageError::of("read", &self.path))? > 0)
-    }
-
-    /// Gives `frames` more text or its end, unless it has had both.
-    pub fn fill(&mut self, frames: &mut Frames) -> Result<bool> {
-        if frames.has_ended() {
-            return Ok(false);
-        }
-        let mut bytes = Vec::with_capacity(CHUNK_BYTES);
-        if self.read_more(frames.waiting(), &mut bytes)? {
-            frames.push(&bytes)
-        } else {
-            frames.end()
-        }
-        Ok(true)
-    }
-}
 
 pub(super) fn file_frames(dialect: &Dialect) -> Frames {
     Frames::new(dialect, MAX_RECORD_BYTES)
@@ -71,6 +40,31 @@ pub struct RecordFile {
     pub(super) layout: Option<Layout>,
     /// How each column is spelled, if the whole file has been looked through.
     pub(super) conventions: Option<Vec<Conventions>>,
+    /// The records to read, if not all.
+    pub(super) stretch: Option<Stretch>,
+    /// The conventions, once any part of the file has had to look for them.
+    #[serde(skip)]
+    pub(super) settled: Arc<Mutex<Option<Vec<Conventions>>>>,
+}
+
+/// Consecutive records of a file.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Stretch {
+    pub start: Mark,
+    /// The offset that they end at.
+    pub end: u64,
+    pub rows: u64,
+}
+
+/// Rows of a file that can be read apart from its others.
+#[derive(Debug)]
+pub struct Part {
+    /// How to read just these.
+    pub format: RecordFile,
+    /// How many there are.
+    pub rows: u64,
+    /// Their size in the file, unless they are all of it.
+    pub bytes: Option<u64>,
 }
 
 /// One pass over a file.
@@ -110,7 +104,34 @@ impl Pass {
 impl RecordFile {
     /// A file of rows for a table that has `fields`.
     pub fn new(fields: Vec<Field>, dialect: Dialect) -> Self {
-        Self { dialect, fields, layout: None, conventions: None }
+        Self { dialect, fields, layout: None, conventions: None, stretch: None, settled: Arc::default() }
+    }
+
+    /// The file as one part.
+    pub(super) fn whole(self, stretches: &[Stretch]) -> Vec<Part> {
+        vec![Part { format: self, rows: stretches.iter().map(|stretch| stretch.rows).sum(), bytes: None }]
+    }
+
+    /// The file as a part for each of `stretches`.
+    pub(super) fn parts(self, stretches: &[Stretch]) -> Vec<Part> {
+        if stretches.len() <= 1 {
+            return self.whole(stretches);
+        }
+        let part = |stretch: &Stretch| Part {
+            format: Self { stretch: Some(*stretch), ..self.clone() },
+            rows: stretch.rows,
+            bytes: Some(stretch.end - stretch.start.offset),
+        };
+        stretches.iter().map(part).collect()
+    }
+
+    /// What cuts the file into records. That of CSV must have its layout.
+    pub(super) fn frames(&self) -> Frames {
+        let mut frames = file_frames(&self.dialect);
+        if let Some(layout) = &self.layout {
+            frames.split_at(layout.separator, layout.first_line, &self.dialect);
+        }
+        frames
     }
 
     /// Whether `file` has neither a header nor a record.
@@ -145,7 +166,12 @@ impl RecordFile {
         if let Some(layout) = &self.layout {
             decoder.use_layout(layout.clone());
         }
-        Ok(Pass { input: Input::open(file, &self.dialect)?, decoder })
+        let Some(Stretch { start, end, .. }) = self.stretch else {
+            return Ok(Pass { input: Input::open(file, &self.dialect)?, decoder });
+        };
+        decoder.frames.resume(start);
+        decoder.frames.is_part = true;
+        Ok(Pass { input: Input::within(file, start.offset..end), decoder })
     }
 
     /// Reads the rows of `file`. After its own columns, `reading` may have a `boolean` for each of them, which says
@@ -202,7 +228,12 @@ impl FileRows {
         if let Records::Csv(layout) = &self.pass.decoder.records {
             self.format.layout = Some(layout.clone());
         }
-        self.format.conventions = Some(infer::conventions(&self.format, &self.file)?);
+        let mut settled = self.format.settled.lock();
+        if settled.is_none() {
+            *settled = Some(infer::conventions(&self.format, &self.file)?);
+        }
+        self.format.conventions = settled.clone();
+        drop(settled);
         let outputs = self.format.outputs(&self.reading);
         self.pass = self.format.start(&self.file, outputs, self.reading.zone, Remarks::default())?;
         self.pass.skip_to(number)

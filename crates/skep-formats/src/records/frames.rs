@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use memchr::{memchr2, memchr2_iter};
+use serde::{Deserialize, Serialize};
 
 use super::splitter::{Separator, Splitter};
 use super::{Dialect, Syntax};
@@ -39,6 +40,22 @@ pub(super) struct Frame {
     pub line: u64,
     span: Range<usize>,
     flaw: Option<Flaw>,
+}
+
+impl Frame {
+    pub fn is_sound(&self) -> bool {
+        self.flaw.is_none()
+    }
+}
+
+/// Where a record starts, with all that it takes to go on cutting from there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub offset: u64,
+    pub line: u64,
+    /// Whether JSON's records end at their braces, and not with their lines, if that is known.
+    pub ends_at_brace: Option<bool>,
+    pub open_array: Option<u64>,
 }
 
 /// The length of the JSON object that starts `input`, if it closes.
@@ -84,6 +101,8 @@ fn cut_of_json(input: &[u8]) -> Option<Cut> {
 
 pub(super) struct Frames {
     buffer: Vec<u8>,
+    /// Where in the input the buffer starts.
+    offset: u64,
     /// Where the bytes start that no record has taken, and the number of the line there.
     start: usize,
     line: u64,
@@ -95,6 +114,8 @@ pub(super) struct Frames {
     after_return: bool,
     /// The line on which a JSON array of records opened that has not closed.
     open_array: Option<u64>,
+    /// Whether an array may close beyond the end, since the input is a part of a file.
+    pub is_part: bool,
     ended: bool,
 }
 
@@ -102,6 +123,7 @@ impl Frames {
     pub fn new(dialect: &Dialect, longest_record: usize) -> Self {
         Self {
             buffer: Vec::new(),
+            offset: 0,
             start: 0,
             line: 1,
             first_line: dialect.skip.saturating_add(1),
@@ -109,11 +131,48 @@ impl Frames {
             longest_record,
             after_return: false,
             open_array: None,
+            is_part: false,
             ended: false,
         }
     }
 
+    /// Takes the input, of which there has been none yet, to start at `mark`.
+    pub fn resume(&mut self, mark: Mark) {
+        self.offset = mark.offset;
+        self.line = mark.line;
+        self.first_line = mark.line;
+        self.open_array = mark.open_array;
+        match mark.ends_at_brace {
+            Some(true) => self.cut = Cut::Brace,
+            Some(false) => self.cut = Cut::Line,
+            None => {}
+        }
+    }
+
+    /// Where the record that was cut last starts.
+    #[inline]
+    pub fn mark(&self, frame: &Frame) -> Mark {
+        let ends_at_brace = match self.cut {
+            Cut::Brace => Some(true),
+            Cut::Line => Some(false),
+            Cut::Undecided | Cut::Unquoted(_) => None,
+        };
+        let offset = self.offset + frame.span.start as u64;
+        Mark { offset, line: frame.line, ends_at_brace, open_array: self.open_array }
+    }
+
+    /// Leaves the rest of the present line unread.
+    pub fn pass_line(&mut self) {
+        self.first_line = self.line + 1;
+    }
+
+    /// Where in the input the bytes pushed so far end.
+    pub fn received(&self) -> u64 {
+        self.offset + self.buffer.len() as u64
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
+        self.offset += self.start as u64;
         self.buffer.drain(..std::mem::take(&mut self.start));
         self.buffer.extend_from_slice(bytes);
     }
@@ -158,7 +217,7 @@ impl Frames {
     /// The text of a record, or why it cannot be one.
     pub fn checked_text(&self, frame: &Frame, dialect: &Dialect) -> Result<&str, String> {
         let Some(flaw) = frame.flaw else {
-            return str::from_utf8(self.text(frame)).map_err(|_| {
+            return simdutf8::basic::from_utf8(self.text(frame)).map_err(|_| {
                 let option = dialect.option("encoding", "'windows-1252'");
                 format!("the text is not UTF-8; save it as UTF-8, or name its encoding as in {option}")
             });
@@ -199,7 +258,12 @@ impl Frames {
         loop {
             let rest = &self.buffer[self.start..];
             let length = match (rest.first()?, &self.cut) {
-                (b'\n' | b'\r', _) => 1,
+                (end @ (b'\n' | b'\r'), _) => {
+                    self.line += u64::from(*end == b'\r' || !self.after_return);
+                    self.after_return = *end == b'\r';
+                    self.start += 1;
+                    continue;
+                }
                 _ if self.line < self.first_line => memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
                 (b' ' | b'\t', Cut::Undecided | Cut::Brace) | (b',', Cut::Brace) => 1,
                 (bracket @ (b'[' | b']'), Cut::Brace) => {
@@ -208,7 +272,7 @@ impl Frames {
                 }
                 // Files that were joined have one each.
                 _ if rest.starts_with(BYTE_ORDER_MARK) => BYTE_ORDER_MARK.len(),
-                _ if BYTE_ORDER_MARK.starts_with(rest) => return None,
+                _ if rest.len() < BYTE_ORDER_MARK.len() && BYTE_ORDER_MARK.starts_with(rest) => return None,
                 _ => return Some(()),
             };
             self.advance(length);
@@ -219,7 +283,7 @@ impl Frames {
     pub fn next(&mut self) -> Option<Frame> {
         loop {
             if self.pass_gaps().is_none() {
-                let line = self.open_array.take_if(|_| self.ended)?;
+                let line = self.open_array.take_if(|_| self.ended && !self.is_part)?;
                 return Some(Frame { line, span: self.start..self.start, flaw: Some(Flaw::CutShort) });
             }
             let is_long = self.waiting() > self.longest_record;
@@ -250,9 +314,14 @@ impl Frames {
                 _ => rest[..length].trim_ascii().is_empty(),
             };
             let frame = Frame { line: self.line, span: self.start..self.start + length, flaw };
-            self.advance(length);
+            if matches!(self.cut, Cut::Line) && flaw.is_none() {
+                self.start += length;
+                self.after_return = false;
+            } else {
+                self.advance(length);
+            }
             if matches!(flaw, Some(Flaw::TooLong)) {
-                self.first_line = self.line + 1;
+                self.pass_line();
             }
             if flaw.is_some() || !is_blank {
                 return Some(frame);

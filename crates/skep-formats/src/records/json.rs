@@ -14,6 +14,7 @@ use skep_core::{Field, HiveType};
 use skep_values::Value;
 
 use super::cells::{Cells, Outcome, Problem, excerpt, find_name};
+use super::members::walk;
 use super::{Caller, Row};
 use crate::text::json::{elements, members};
 
@@ -40,8 +41,18 @@ pub(super) fn syntax_problem(text: &str, error: &serde_json::Error) -> String {
 }
 
 pub(super) fn read<'a>(text: &'a str, cells: &Cells, row: &mut Row<'a>) -> Outcome<()> {
-    let mut parser = serde_json::Deserializer::from_str(text);
     let mut problem = None;
+    let mut object = Object { cells, row, problem: &mut problem };
+    let mut likely = 0;
+    let walked = walk(text, |key, json| {
+        likely = object.take(key, json, likely).ok()?;
+        Some(())
+    });
+    if walked.is_some() && row.iter().any(Option::is_some) {
+        return Ok(());
+    }
+    row.fill(None);
+    let mut parser = serde_json::Deserializer::from_str(text);
     let parsed =
         parser.deserialize_map(Object { cells, row, problem: &mut problem }).and_then(|()| parser.end());
     match (parsed, problem) {
@@ -55,17 +66,11 @@ pub(super) fn read<'a>(text: &'a str, cells: &Cells, row: &mut Row<'a>) -> Outco
     }
 }
 
-/// `json`, which is `column` or lies within it, as a `ty`.
-pub(super) fn value<'a>(
-    json: &'a RawValue,
-    ty: &HiveType,
-    cells: &Cells,
-    column: usize,
-) -> Outcome<Value<'a>> {
-    let text = json.get();
+/// The JSON value `text`, which is `column` or lies within it, as a `ty`.
+pub(super) fn value<'a>(text: &'a str, ty: &HiveType, cells: &Cells, column: usize) -> Outcome<Value<'a>> {
     match text.as_bytes()[0] {
         b'n' => Ok(Value::Null),
-        _ if ty.is_nested() => nested(json, ty, cells, column),
+        _ if ty.is_nested() => nested(text, ty, cells, column),
         _ if *ty == HiveType::Binary => {
             let encoded = serde_json::from_str::<String>(text).ok();
             let bytes =
@@ -73,7 +78,10 @@ pub(super) fn value<'a>(
             let not_base64 = || cells.problem(column, format_args!("{} is not base64", excerpt(text)));
             bytes.map(Value::from).ok_or_else(not_base64)
         }
-        b'"' if !text.contains('\\') => cells.read(&text[1..text.len() - 1], ty, column),
+        b'"' if !text.contains('\\') => {
+            let inner = &text[1..text.len() - 1];
+            cells.read_usual(inner, ty, column).map_or_else(|| cells.read(inner, ty, column), Ok)
+        }
         b'"' => match serde_json::from_str::<String>(text) {
             Ok(unescaped) => cells.read(&unescaped, ty, column).map(Value::into_owned),
             Err(error) => Err(cells.problem(column, format_args!("this is not a JSON string: {error}"))),
@@ -83,12 +91,12 @@ pub(super) fn value<'a>(
     }
 }
 
-fn nested<'a>(json: &'a RawValue, ty: &HiveType, cells: &Cells, column: usize) -> Outcome<Value<'a>> {
-    let misfit = || cells.problem(column, format_args!("{} does not fit type {ty}", excerpt(json.get())));
+fn nested<'a>(json: &'a str, ty: &HiveType, cells: &Cells, column: usize) -> Outcome<Value<'a>> {
+    let misfit = || cells.problem(column, format_args!("{} does not fit type {ty}", excerpt(json)));
     if let HiveType::Array(element) = ty {
         let elements = elements(json).ok_or_else(misfit)?.into_iter();
         return elements
-            .map(|json| value(json, element, cells, column))
+            .map(|json| value(json.get(), element, cells, column))
             .collect::<Outcome<_>>()
             .map(Value::Array);
     }
@@ -98,14 +106,14 @@ fn nested<'a>(json: &'a RawValue, ty: &HiveType, cells: &Cells, column: usize) -
         (HiveType::Map(key_type, value_type), _) => {
             let entry = |(key, json): &(String, &'a RawValue)| {
                 let key = cells.read(key, key_type, column)?.into_owned();
-                Ok((key, value(json, value_type, cells, column)?))
+                Ok((key, value(json.get(), value_type, cells, column)?))
             };
             members.iter().map(entry).collect::<Outcome<_>>().map(Value::Map)
         }
         (HiveType::Union(variants), [(tag, json)]) => {
             let tag = tag.parse::<u8>().map_err(|_| misfit())?;
             let variant = variants.get(usize::from(tag)).ok_or_else(misfit)?;
-            Ok(Value::Union(tag as i8, value(json, variant, cells, column)?.into()))
+            Ok(Value::Union(tag as i8, value(json.get(), variant, cells, column)?.into()))
         }
         _ => Err(misfit()),
     }
@@ -127,7 +135,7 @@ fn structure<'a>(
                     cells.problem(column, format_args!("the field {} is given twice", fields[index].name))
                 );
             }
-            Some(index) => values[index] = Some(value(json, &fields[index].ty, cells, column)?),
+            Some(index) => values[index] = Some(value(json.get(), &fields[index].ty, cells, column)?),
             None if cells.dialect.ignore_unknown => {}
             None => {
                 let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
@@ -146,9 +154,12 @@ fn structure<'a>(
 
 impl<'a> Object<'a, '_> {
     /// Takes a member, and gives the column that the next one most likely has.
-    fn take(&mut self, key: &str, json: &'a RawValue, likely: usize) -> Outcome<usize> {
+    fn take(&mut self, key: &str, json: &'a str, likely: usize) -> Outcome<usize> {
         let cells = self.cells;
-        let is_likely = cells.fields.get(likely).is_some_and(|field| field.name == key);
+        let is_likely = cells
+            .fields
+            .get(likely)
+            .is_some_and(|field| field.name == key || field.name.eq_ignore_ascii_case(key));
         let Some(column) = is_likely.then_some(likely).or_else(|| cells.position(key)) else {
             return if cells.dialect.ignore_unknown { Ok(likely) } else { Err(cells.unknown(key).into()) };
         };
@@ -170,8 +181,8 @@ impl<'a> Visitor<'a> for Object<'a, '_> {
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut members: A) -> Result<(), A::Error> {
         let mut likely = 0;
-        while let Some((Text(key), json)) = members.next_entry()? {
-            likely = self.take(&key, json, likely).map_err(|problem| {
+        while let Some((Text(key), json)) = members.next_entry::<_, &RawValue>()? {
+            likely = self.take(&key, json.get(), likely).map_err(|problem| {
                 *self.problem = Some(problem);
                 A::Error::custom("")
             })?;

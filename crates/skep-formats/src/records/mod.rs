@@ -17,7 +17,9 @@ mod file;
 mod frames;
 mod header;
 mod infer;
+mod input;
 mod json;
+mod members;
 mod spelling;
 mod splitter;
 
@@ -31,11 +33,11 @@ use self::cells::{Cells, Outcome};
 use self::csv::Layout;
 pub use self::csv::{NULL_ROW, null_row};
 pub use self::dialect::{Caller, Conventions, DateOrder, Dialect, OptionError, Syntax};
-pub use self::file::RecordFile;
+pub use self::file::{Part, RecordFile};
 use self::frames::{Frame, Frames};
 use self::header::HeaderSearch;
-pub use self::infer::{Expected, Inferred, infer};
-use crate::rows::BATCH_ROWS;
+pub use self::infer::{Effort, Expected, Inferred, infer};
+use crate::rows::{BATCH_BYTES, BATCH_ROWS};
 use crate::{Remarks, Result};
 
 /// The longest record of a feed, of however many lines.
@@ -222,6 +224,7 @@ impl Decoder {
         let mut text = Vec::new();
         let mut places = Vec::new();
         while places.len() < BATCH_ROWS
+            && text.len() < BATCH_BYTES
             && let Some(frame) = self.frames.next()
         {
             self.number += 1;

@@ -6,6 +6,7 @@ use csv_core::ReadFieldResult;
 use serde::{Deserialize, Serialize};
 
 use super::Dialect;
+use crate::search::cell_end;
 
 /// The separators that are tried, the commonest first.
 pub(super) const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -32,6 +33,7 @@ impl Cell<'_> {
 
 pub(super) struct Splitter {
     parser: csv_core::Reader,
+    separator: u8,
     quote: Option<u8>,
     has_escape: bool,
     is_padded: bool,
@@ -53,6 +55,7 @@ impl Splitter {
             .build();
         Self {
             parser,
+            separator: separator.byte,
             quote: dialect.quote,
             has_escape: escape.is_some(),
             is_padded: separator.is_padded,
@@ -64,9 +67,51 @@ impl Splitter {
 
     /// Splits the record that starts `input`, and gives its length if its line's end is there too.
     pub fn split(&mut self, input: &[u8]) -> Option<usize> {
+        self.is_misquoted = false;
+        self.split_usual(input).or_else(|| self.split_any(input))
+    }
+
+    /// Splits a record whose cells stand in it as they are, with no padding, escape or doubled quote.
+    fn split_usual(&mut self, input: &[u8]) -> Option<usize> {
+        // The parser passes over blank lines and a byte-order mark.
+        if self.is_padded
+            || self.quote == Some(self.separator)
+            || matches!(input.first()?, b'\n' | b'\r' | 0xef)
+        {
+            return None;
+        }
+        self.cells.clear();
+        let mut start = 0;
+        loop {
+            let end = match self.quote {
+                Some(quote) if *input.get(start)? == quote => {
+                    let closing = start
+                        + 1
+                        + memchr::memchr(quote, &input[start + 1..]).filter(|_| !self.has_escape)?;
+                    self.cells.push((start + 1..closing, true));
+                    closing + 1
+                }
+                _ => {
+                    let end = start + cell_end(&input[start..], self.separator)?;
+                    self.cells.push((start..end, false));
+                    end
+                }
+            };
+            match *input.get(end)? {
+                b'\n' | b'\r' => {
+                    self.output.resize(self.output.len().max(end), 0);
+                    self.output[..end].copy_from_slice(&input[..end]);
+                    return Some(end);
+                }
+                next if next == self.separator => start = end + 1,
+                _ => return None,
+            }
+        }
+    }
+
+    fn split_any(&mut self, input: &[u8]) -> Option<usize> {
         self.parser.reset();
         self.cells.clear();
-        self.is_misquoted = false;
         let mut read = 0;
         loop {
             read += self.padding_before_quote(&input[read..]);
@@ -122,12 +167,14 @@ impl Splitter {
 
     /// Whether the last record had only separators and spaces.
     pub fn is_blank(&self) -> bool {
-        self.output[..self.written()].trim_ascii().is_empty() && self.cells.iter().all(|(_, quoted)| !quoted)
+        self.cells
+            .iter()
+            .all(|(span, is_quoted)| !is_quoted && self.output[span.clone()].trim_ascii().is_empty())
     }
 
     /// The cells of the last record. There are none if it is not UTF-8.
     pub fn cells(&self) -> impl ExactSizeIterator<Item = Cell<'_>> + Clone {
-        let (output, cells) = match str::from_utf8(&self.output[..self.written()]) {
+        let (output, cells) = match simdutf8::basic::from_utf8(&self.output[..self.written()]) {
             Ok(output) => (output, &self.cells[..]),
             Err(_) => ("", &[][..]),
         };
@@ -151,4 +198,28 @@ pub(super) fn announced_separator(line: &str) -> Option<u8> {
 pub(super) fn looks_padded(cells: &[String]) -> bool {
     let mut later = cells.iter().skip(1).filter(|cell| !cell.is_empty()).peekable();
     later.peek().is_some() && later.all(|cell| cell.starts_with(' '))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 4000, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn the_shortcut_splits_as_the_parser_does(text in "([,,,\" \r\n]|\"[a,\n]{0,3}\"|[aé]{1,9}){0,8}\n") {
+            let mut splitter = Splitter::new(Separator { byte: b',', is_padded: false }, &Dialect::default());
+            let cells = |splitter: &Splitter| format!("{:?}", Vec::from_iter(splitter.cells()));
+            if let Some(length) = splitter.split_usual(text.as_bytes()) {
+                let usual = cells(&splitter);
+                prop_assert_eq!(splitter.split_any(text.as_bytes()), Some(length));
+                prop_assert_eq!(cells(&splitter), usual);
+                prop_assert!(!splitter.is_misquoted);
+            }
+        }
+    }
 }

@@ -2,13 +2,15 @@
 //! extra one is ignored. Unlike Hive it counts each of those, and skips blank lines.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use base64::Engine;
-use skep_core::HiveType;
+use skep_core::{Field, HiveType};
 use skep_values::{Strictness, Value};
 
 use super::lines::Lines;
 use super::{Delimiters, patterned};
+use crate::search::cell_end;
 use crate::{Batches, Reading};
 
 pub(super) fn read(
@@ -18,34 +20,50 @@ pub(super) fn read(
     reading: Reading,
 ) -> Batches {
     let mut line = Vec::new();
+    let mut fields = Vec::new();
     reading.batches(move |reading, builders| {
         let width = reading.fields.len();
         loop {
             if !lines.next(&mut line)? {
-                return Ok(false);
+                return Ok(None);
             }
             // With one column, a blank line is how an empty string is stored.
             if width == 1 || !line.iter().all(|byte| *byte == b' ' && delimiters.separators[0] != b' ') {
                 break;
             }
         }
-        let fields = delimiters.split(&line, 0, if delimiters.last_takes_rest { width } else { usize::MAX });
+        delimiters.find_fields(
+            &line,
+            if delimiters.last_takes_rest { width } else { usize::MAX },
+            &mut fields,
+        );
         note_width(reading, &lines, fields.len(), fields.iter().skip(width).any(|extra| !extra.is_empty()));
+        // Most lines can be checked for UTF-8 and for escapes at once, where others are checked field by field.
+        let has_escape = delimiters.escape.is_some_and(|escape| line.contains(&escape));
+        let plain = simdutf8::basic::from_utf8(&line).ok().filter(|_| !has_escape && patterns.is_empty());
         for (builder, (index, _)) in builders.iter_mut().zip(&reading.wanted) {
-            let cell = Cell {
-                delimiters: &delimiters,
-                patterns: &patterns,
-                reading,
-                lines: &lines,
-                column: &reading.fields[*index].name,
+            let Field { name, ty } = &reading.fields[*index];
+            let Some(span) = fields.get(*index) else {
+                builder.push(&Value::Null)?;
+                continue;
             };
-            builder.push(
-                &fields
-                    .get(*index)
-                    .map_or(Value::Null, |bytes| cell.value(bytes, &reading.fields[*index].ty, 1)),
-            )?;
+            let text = plain.and_then(|line| line.get(span.clone())).filter(|text| *text != delimiters.null);
+            let text = text.filter(|_| !ty.is_nested() && !matches!(ty, HiveType::Binary));
+            match &text.and_then(|text| reading.cast(Strictness::Strict).parse(text, ty)) {
+                Some(value) => builder.push(value)?,
+                None => {
+                    let cell = Cell {
+                        delimiters: &delimiters,
+                        patterns: &patterns,
+                        reading,
+                        lines: &lines,
+                        column: name,
+                    };
+                    builder.push(&cell.value(&line[span.clone()], ty, 1))?;
+                }
+            }
         }
-        Ok(true)
+        Ok(Some(line.len()))
     })
 }
 
@@ -61,6 +79,26 @@ pub(super) fn note_width(reading: &Reading, lines: &Lines, found: usize, has_ext
 }
 
 impl Delimiters {
+    /// Puts in `fields` where at most `limit` fields of `line` are.
+    fn find_fields(&self, line: &[u8], limit: usize, fields: &mut Vec<Range<usize>>) {
+        fields.clear();
+        let mut start = 0;
+        if self.escape.is_some_and(|escape| line.contains(&escape)) {
+            for field in self.split(line, 0, limit) {
+                fields.push(start..start + field.len());
+                start += field.len() + 1;
+            }
+            return;
+        }
+        while fields.len() + 1 < limit
+            && let Some(length) = cell_end(&line[start..], self.separators[0])
+        {
+            fields.push(start..start + length);
+            start += length + 1;
+        }
+        fields.push(start..line.len());
+    }
+
     /// At most `limit` parts, split on the separator of `level` where it is not escaped.
     fn split<'a>(&self, bytes: &'a [u8], level: usize, limit: usize) -> Vec<&'a [u8]> {
         let (separator, mut escaped) = (self.separators.get(level).copied(), false);

@@ -54,8 +54,9 @@ impl Objects {
                 }
                 Ok(values) => {
                     let (mut counted, mut line) = (0, first);
-                    for object in
-                        values.into_iter().flat_map(|value| elements(value).unwrap_or_else(|| vec![value]))
+                    for object in values
+                        .into_iter()
+                        .flat_map(|value| elements(value.get()).unwrap_or_else(|| vec![value]))
                     {
                         let offset = object.get().as_ptr().addr() - text.as_ptr().addr();
                         line += text[std::mem::replace(&mut counted, offset)..offset].matches('\n').count()
@@ -73,13 +74,13 @@ impl Objects {
     }
 }
 
-pub(crate) fn elements(json: &RawValue) -> Option<Vec<&RawValue>> {
-    json.get().starts_with('[').then(|| serde_json::from_str(json.get()).ok())?
+pub(crate) fn elements(json: &str) -> Option<Vec<&RawValue>> {
+    json.starts_with('[').then(|| serde_json::from_str(json).ok())?
 }
 
 /// An object's keys and values, in order.
-pub(crate) fn members(json: &RawValue) -> Option<Vec<(String, &RawValue)>> {
-    parse_members(json.get()).ok()
+pub(crate) fn members(json: &str) -> Option<Vec<(String, &RawValue)>> {
+    parse_members(json).ok()
 }
 
 pub(crate) fn parse_members(text: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
@@ -113,9 +114,9 @@ fn find<'a>(members: &[(String, &'a RawValue)], name: &str) -> Option<&'a RawVal
 pub(super) fn read(lines: Lines, patterns: Vec<String>, reading: Reading) -> Batches {
     let mut objects = Objects::new(lines);
     reading.batches(move |reading, builders| {
-        let Some((line, object)) = objects.next()? else { return Ok(false) };
+        let Some((line, object)) = objects.next()? else { return Ok(None) };
         let members =
-            members(&object).ok_or_else(|| objects.lines.error(line, "a row must be a JSON object"))?;
+            members(object.get()).ok_or_else(|| objects.lines.error(line, "a row must be a JSON object"))?;
         if !members.is_empty() && !reading.fields.iter().any(|field| find(&members, &field.name).is_some()) {
             reading.remarks.add("objects have none of the table's columns", || {
                 format!("{}, line {line}", objects.lines.path.display())
@@ -137,7 +138,7 @@ pub(super) fn read(lines: Lines, patterns: Vec<String>, reading: Reading) -> Bat
                     })?;
             builder.push(&value)?;
         }
-        Ok(true)
+        Ok(Some(object.get().len()))
     })
 }
 
@@ -154,7 +155,7 @@ fn typed<'a>(
     let parse = |text: &str, ty| cast.parse(text, ty).map(Value::into_owned).ok_or_else(misfit);
     Ok(match ty {
         HiveType::Array(element) => Value::Array(
-            elements(json)
+            elements(json.get())
                 .ok_or_else(misfit)?
                 .into_iter()
                 .map(|json| inner(Some(json), element))
@@ -163,7 +164,7 @@ fn typed<'a>(
         HiveType::Map(key, value) => {
             let entry = |(name, json): (String, _)| Ok((parse(&name, key)?, inner(Some(json), value)?));
             Value::Map(
-                members(json)
+                members(json.get())
                     .ok_or_else(misfit)?
                     .into_iter()
                     .map(entry)
@@ -171,7 +172,7 @@ fn typed<'a>(
             )
         }
         HiveType::Struct(fields) => {
-            let members = members(json).ok_or_else(misfit)?;
+            let members = members(json.get()).ok_or_else(misfit)?;
             Value::Struct(
                 fields
                     .iter()
@@ -180,7 +181,7 @@ fn typed<'a>(
             )
         }
         HiveType::Union(variants) => {
-            let (tag, json) = members(json).and_then(|mut members| members.pop()).ok_or_else(misfit)?;
+            let (tag, json) = members(json.get()).and_then(|mut members| members.pop()).ok_or_else(misfit)?;
             let (tag, variant) = tag
                 .parse::<u8>()
                 .ok()

@@ -7,6 +7,8 @@ pub(crate) mod lines;
 mod quoted;
 mod write;
 
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
@@ -16,7 +18,8 @@ use skep_core::storage::FileReader;
 pub use write::encoder;
 
 use self::lines::Lines;
-use crate::{Batches, FormatError, Reading, Result};
+use crate::io::is_plain;
+use crate::{Batches, Compression, FormatError, Reading, Result};
 
 /// The class of `ROW FORMAT DELIMITED`.
 pub const DELIMITED_SERDE: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
@@ -34,6 +37,8 @@ pub struct TextFormat {
     encoding: Option<&'static Encoding>,
     /// chrono patterns tried on a timestamp before Hive's own spelling.
     timestamp_patterns: Vec<String>,
+    /// If it reads a part of a file, the bytes that its lines start in.
+    part: Option<Range<u64>>,
 }
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -126,6 +131,7 @@ impl TextFormat {
                 .flat_map(|list| list.split(','))
                 .map(pattern)
                 .collect::<Result<_>>()?,
+            part: None,
         })
     }
 
@@ -142,12 +148,43 @@ impl TextFormat {
             footer_lines: 0,
             encoding: None,
             timestamp_patterns: Vec::new(),
+            part: None,
         }
     }
 
-    /// Reads a whole file.
+    /// Cuts the file at `path`, which has `size` bytes, into parts of about `part_bytes` that can be read at once. It
+    /// gives how to read each, in order, and its size.
+    ///
+    /// A file stays whole if it is compressed, is in another encoding or has a footer. So does one of quoted CSV or of
+    /// JSON, where a row may have several lines.
+    pub fn parts(&self, path: &Path, size: u64, part_bytes: u64) -> Vec<(Self, u64)> {
+        let count = size / part_bytes.max(1);
+        let can_be_cut = matches!(self.syntax, Syntax::Delimited(_))
+            && self.footer_lines == 0
+            && self.encoding.is_none()
+            && matches!(Compression::of(path), Ok(Compression::None));
+        if count <= 1 || !can_be_cut {
+            return vec![(self.clone(), size)];
+        }
+        let step = size / count;
+        let part = |place: u64| {
+            let start = place * step;
+            let end = if place + 1 < count { start + step } else { u64::MAX };
+            (Self { part: Some(start..end), ..self.clone() }, end.min(size) - start)
+        };
+        (0..count).map(part).collect()
+    }
+
+    /// Reads a file, or the one of its [`parts`](Self::parts) that this is for.
     pub fn read(&self, file: Arc<dyn FileReader>, reading: Reading) -> Result<Batches> {
-        let lines = Lines::open(file, self.encoding, self.header_lines, self.footer_lines)?;
+        let lines = match &self.part {
+            Some(part) if is_plain(&*file, self.encoding)? => {
+                Lines::within(file, part.clone(), self.header_lines)?
+            }
+            // Its first bytes show it to be UTF-16, so the first part reads it all.
+            Some(part) if part.start > 0 => return Ok(Box::new(std::iter::empty())),
+            _ => Lines::open(file, self.encoding, self.header_lines, self.footer_lines)?,
+        };
         let patterns = self.timestamp_patterns.clone();
         Ok(match self.syntax.clone() {
             Syntax::Delimited(delimiters) => delimited::read(lines, delimiters, patterns, reading),

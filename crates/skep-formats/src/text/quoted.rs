@@ -57,7 +57,7 @@ pub(super) fn read(lines: Lines, separator: u8, quote: u8, escape: Option<u8>, r
     let (mut records, mut record) = (Records::new(lines, separator, quote, escape), ByteRecord::new());
     reading.batches(move |reading, builders| {
         if !records.next(&mut record)? {
-            return Ok(false);
+            return Ok(None);
         }
         note_width(
             reading,
@@ -72,6 +72,6 @@ pub(super) fn read(lines: Lines, separator: u8, quote: u8, escape: Option<u8>, r
                 .map(|bytes| primitive(bytes, &field.ty, &[], reading, &records.lines, &field.name));
             builder.push(&Value::from(value))?;
         }
-        Ok(true)
+        Ok(Some(record.as_slice().len()))
     })
 }

@@ -1,4 +1,5 @@
 //! The formats through their public interface.
 
 mod parquet;
+mod parts;
 mod records;

@@ -9,11 +9,14 @@ use skep_core::{Field, HiveType};
 
 use super::evidence::{FirstLine, judge};
 use super::guess::Guesses;
-use super::{Expected, Inferred, survey};
+use super::spans::{Effort, File, Findings, survey};
+use super::{Expected, Inferred};
 use crate::records::cells::excerpt;
-use crate::records::csv::{Layout, Slot};
-use crate::records::file::{Input, error_at, file_frames};
+use crate::records::csv::{Layout, Slot, is_null_row};
+use crate::records::file::{error_at, file_frames};
+use crate::records::frames::{Frame, Frames};
 use crate::records::header::TITLES_SKIPPED;
+use crate::records::input::Input;
 use crate::records::splitter::{SEPARATORS, Separator, announced_separator, looks_padded};
 use crate::records::{Dialect, RecordFile};
 use crate::{FormatError, Remarks, Result};
@@ -106,7 +109,9 @@ impl Sample {
         let mut input = Input::open(file, dialect)?;
         let mut head = Head { bytes: Vec::new(), is_whole: false, dialect };
         let mut samples = loop {
-            head.is_whole = !input.read_more(head.bytes.len(), &mut head.bytes)?;
+            let more = input.read_more(head.bytes.len())?;
+            head.bytes.extend_from_slice(&more);
+            head.is_whole = more.is_empty();
             let samples = head.samples();
             let is_enough = if head.bytes.len() < 1 << 20 { SAMPLE_RECORDS } else { 2 };
             if head.is_whole || samples.iter().any(|sample| sample.records.len() >= is_enough) {
@@ -237,25 +242,50 @@ fn layout_of(
     Ok(Some((layout, names)))
 }
 
-pub(super) fn infer(
+impl Findings for Guesses {
+    #[inline]
+    fn add(&mut self, file: &File<'_>, frames: &Frames, frame: &Frame) -> std::result::Result<(), String> {
+        let RecordFile { dialect, layout, .. } = &file.format;
+        let layout = layout.as_ref().expect("only a file that has a layout is looked through");
+        let text = frames.checked_text(frame, dialect)?;
+        let record = frames.splitter().cells();
+        layout.check_width(text, record.clone())?;
+        if is_null_row(record.clone()) {
+            return Ok(());
+        }
+        for (cell, guess) in record.zip(&mut self.columns) {
+            if !cell.text.is_empty() && dialect.null.as_deref() != Some(cell.text) {
+                guess.add(cell.text, || format!("{}, line {}", file.path.display(), frame.line));
+            }
+        }
+        Ok(())
+    }
+
+    fn absorb(&mut self, before: &Self, after: &Self) -> bool {
+        Guesses::absorb(self, before, after)
+    }
+}
+
+/// The files that have records, each with its layout, and the names of their cells, which all must share.
+fn lay_out<'a>(
     storage: &dyn Storage,
-    paths: &[PathBuf],
+    paths: &'a [PathBuf],
     dialect: &Dialect,
     expected: &Expected,
     remarks: &Remarks,
-) -> Result<Inferred> {
+    effort: Effort<'_>,
+) -> Result<(Vec<File<'a>>, Vec<String>)> {
     let mut expected = expected.clone();
-    let mut shared: Option<(&PathBuf, Vec<String>, Guesses)> = None;
-    let mut layouts = Vec::new();
+    let mut shared: Option<(&PathBuf, Vec<String>)> = None;
+    let mut files = Vec::new();
     for path in paths {
-        let file = storage.open(path)?;
-        let Some((layout, names)) = layout_of(&file, dialect, &expected, remarks)? else {
-            layouts.push(None);
+        effort.check()?;
+        let Some((layout, names)) = layout_of(&storage.open(path)?, dialect, &expected, remarks)? else {
             continue;
         };
-        let (first_path, first_names, guesses) = shared.get_or_insert_with(|| {
+        let (first_path, first_names) = shared.get_or_insert_with(|| {
             expected.likely.extend(names.iter().cloned());
-            (path, names.clone(), Guesses::new(names.len(), dialect.conventions))
+            (path, names.clone())
         });
         if names != *first_names {
             let list = |names: &[String]| column_names(names).join(", ");
@@ -267,13 +297,26 @@ pub(super) fn infer(
             );
             return Err(error_at(path, 1, problem));
         }
-        let fields =
-            column_names(&names).into_iter().map(|name| Field::new(name, HiveType::String)).collect();
-        let format = RecordFile { layout: Some(layout), ..RecordFile::new(fields, dialect.clone()) };
-        survey(&format, &file, &Vec::from_iter(0..names.len()), guesses)?;
-        layouts.push(format.layout);
+        let format = RecordFile { layout: Some(layout), ..RecordFile::new(Vec::new(), dialect.clone()) };
+        files.push(File { path, format });
     }
-    let (_, names, guesses) = shared.ok_or_else(|| FormatError::NoColumns(paths[0].clone()))?;
+    let (_, names) = shared.ok_or_else(|| FormatError::NoColumns(paths[0].clone()))?;
+    Ok((files, names))
+}
+
+pub(super) fn infer(
+    storage: &dyn Storage,
+    paths: &[PathBuf],
+    dialect: &Dialect,
+    expected: &Expected,
+    remarks: &Remarks,
+    effort: Effort<'_>,
+) -> Result<Inferred> {
+    let (files, names) = lay_out(storage, paths, dialect, expected, remarks, effort)?;
+    let mut guesses = Guesses::new(names.len(), dialect.conventions);
+    guesses.doubts_points =
+        files.iter().flat_map(|file| &file.format.layout).any(|layout| layout.separator.byte == b';');
+    let stretches = survey(storage, &files, effort, &mut guesses)?;
 
     // Beside named columns, one with neither a name nor a value is left over from a spreadsheet.
     let has_names = names.iter().any(|name| !name.is_empty());
@@ -301,7 +344,12 @@ pub(super) fn infer(
         conventions: Some(conventions.clone()),
         ..RecordFile::new(fields.clone(), dialect.clone())
     };
-    Ok(Inferred { formats: layouts.into_iter().map(format).collect(), fields })
+    let mut surveyed = files.into_iter().zip(stretches).peekable();
+    let parts = paths.iter().map(|path| match surveyed.next_if(|(file, _)| file.path == path) {
+        Some((file, stretches)) => format(file.format.layout).parts(&stretches),
+        None => format(None).whole(&[]),
+    });
+    Ok(Inferred { parts: parts.collect(), fields })
 }
 
 /// `names`, with `_c` and its place added to each that is empty or taken.

@@ -1,13 +1,14 @@
 //! Which type holds every digit of a column of numbers.
 
 use skep_core::HiveType;
+use skep_values::parse::Plain;
 
 /// A double holds this many digits exactly.
-const DOUBLE_DIGITS: i64 = 15;
+pub(super) const DOUBLE_DIGITS: i64 = 15;
 const DECIMAL_DIGITS: i64 = 38;
 
 /// What the numbers so far need.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Digits {
     /// The most digits before the point, and after it.
     whole: i64,
@@ -33,6 +34,14 @@ fn survives_as_double(number: &str, mantissa: &str) -> bool {
 impl Digits {
     /// Adds a number as Rust spells it.
     pub fn add(&mut self, number: &str) {
+        if let Some(plain) = Plain::read(number)
+            && (self.outside_double || i64::from(plain.whole + plain.scale) <= DOUBLE_DIGITS)
+        {
+            self.whole = self.whole.max(plain.whole.into());
+            self.scale = self.scale.max(plain.scale.into());
+            self.outside_bigint |= plain.scale > 0;
+            return;
+        }
         if number.ends_with(['N', 'y']) {
             self.is_floating = true;
             self.outside_decimal = true;
@@ -51,6 +60,10 @@ impl Digits {
         self.outside_bigint = self.outside_bigint || number.parse::<i64>().is_err();
         let is_short = exponent.is_none() && (whole.len() + fraction.len()) as i64 <= DOUBLE_DIGITS;
         self.outside_double = self.outside_double || !is_short && !survives_as_double(number, mantissa);
+    }
+
+    pub fn is_outside_double(&self) -> bool {
+        self.outside_double
     }
 
     pub fn has_fraction(&self) -> bool {

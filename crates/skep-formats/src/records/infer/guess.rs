@@ -3,10 +3,13 @@
 //! A column starts with every spelling and loses each one that a cell does not fit. `03/04/2024` leaves day
 //! first and month first; `25/04/2024` further down settles it, and so do the file's other columns if they agree.
 //! If nothing does, the column stays text.
+//!
+//! Trying every spelling is slow, so it is done once for each [`Pattern`] of the usual cells.
 
 use skep_core::HiveType;
+use skep_values::parse::{self, Plain};
 
-use super::digits::Digits;
+use super::digits::{DOUBLE_DIGITS, Digits};
 use crate::records::cells::{advice, excerpt};
 use crate::records::csv::is_null_word;
 use crate::records::spelling::{Meaning, PLAIN_DATE, PLAIN_NUMBER, SPELLINGS, Spelling, starts_with_year};
@@ -24,7 +27,53 @@ pub(super) fn is_value(cell: &str) -> bool {
     SPELLINGS.iter().any(|spelling| spelling.read(cell).is_some())
 }
 
+/// A kind of cell, of which the second tells a guess nothing that the first did not.
+#[derive(Clone, Copy)]
+enum Pattern {
+    /// `true` or `false`.
+    Boolean,
+    /// `2024-01-31`.
+    Date,
+    /// `2024-01-31 10:00:00`, with no zone.
+    Time,
+    /// A plain number with so many digits before and after the point.
+    Number { whole: u8, scale: u8, starts_with_zero: bool },
+}
+
+/// A set of patterns, with a bit for each.
 #[derive(Clone)]
+struct Patterns([u32; 38]);
+
+impl Pattern {
+    #[inline]
+    fn of(cell: &str) -> Option<Self> {
+        if let Some(Plain { whole, scale, is_negative, .. }) = Plain::read(cell) {
+            let starts_with_zero = cell.as_bytes()[usize::from(is_negative)] == b'0';
+            return Some(Self::Number { whole, scale, starts_with_zero });
+        } else if !starts_with_year(cell) {
+            return matches!(cell, "true" | "false").then_some(Self::Boolean);
+        }
+        match parse::date_prefix(cell)?.1 {
+            "" => Some(Self::Date),
+            clock => parse::time_prefix(clock.strip_prefix([' ', 'T'])?)?.1.is_empty().then_some(Self::Time),
+        }
+    }
+
+    /// Its word among [`Patterns`], and its bit in that.
+    #[inline]
+    fn place(self) -> (usize, u32) {
+        match self {
+            Self::Boolean => (0, 1),
+            Self::Date => (0, 2),
+            Self::Time => (0, 4),
+            Self::Number { whole, scale, starts_with_zero } => {
+                (2 * usize::from(whole) + usize::from(starts_with_zero), 1 << scale)
+            }
+        }
+    }
+}
+
+#[derive(Clone, PartialEq)]
 struct Candidate {
     spelling: Spelling,
     digits: Digits,
@@ -53,6 +102,7 @@ pub(super) struct Guess {
     /// Whether a cell is one that no type keeps as it is: a code, or a time with its zone.
     must_stay_text: bool,
     has_plain_space: bool,
+    seen: Patterns,
     /// Whether any cell has something in it.
     pub is_used: bool,
 }
@@ -82,15 +132,57 @@ impl Guess {
             doubt: None,
             must_stay_text: false,
             has_plain_space: false,
+            seen: Patterns([0; 38]),
             is_used: false,
         }
     }
 
     /// Takes account of `cell`. `place` says where it is.
+    #[inline]
     pub fn add(&mut self, cell: &str, place: impl Fn() -> String) {
-        let cell = cell.trim();
+        if self.is_settled() {
+            return;
+        }
+        let pattern = Pattern::of(cell);
+        if pattern.map(Pattern::place).is_some_and(|(word, bit)| self.seen.0[word] & bit != 0) {
+            self.values += 1;
+            return;
+        }
+        self.try_spellings(cell.trim(), &place);
+        // Whether a double keeps a long number depends on its very digits, until one has not been kept.
+        let is_long = matches!(pattern, Some(Pattern::Number { whole, scale, .. }) if i64::from(whole + scale) > DOUBLE_DIGITS);
+        if let Some((word, bit)) = pattern.map(Pattern::place)
+            && (!is_long || self.left.iter().all(|candidate| candidate.digits.is_outside_double()))
+        {
+            self.seen.0[word] |= bit;
+        }
+    }
+
+    /// Whether the column is text, whatever else it holds.
+    #[inline]
+    fn is_settled(&self) -> bool {
+        self.left.is_empty() && self.values + self.strays >= COUNTED_CELLS
+    }
+
+    /// Whether the cells that made `before` into `after` showed nothing new, and would only add to this one's values.
+    fn can_absorb(&self, before: &Self, after: &Self) -> bool {
+        let flags = |guess: &Self| {
+            [
+                guess.values > 0,
+                guess.doubt.is_some(),
+                guess.must_stay_text,
+                guess.has_plain_space,
+                guess.is_used,
+            ]
+        };
+        let is_unchanged =
+            before.left == after.left && before.strays == after.strays && flags(before) == flags(after);
+        self.is_settled() || is_unchanged && (!self.left.is_empty() || before.values == after.values)
+    }
+
+    fn try_spellings(&mut self, cell: &str, place: &dyn Fn() -> String) {
         self.is_used |= !cell.is_empty();
-        if is_null_word(cell) || self.left.is_empty() && self.values + self.strays >= COUNTED_CELLS {
+        if is_null_word(cell) {
             return;
         }
         let example = || Example { place: place(), cell: excerpt(cell) };
@@ -195,6 +287,7 @@ impl Guess {
 }
 
 /// A guess for each column of a file.
+#[derive(Clone)]
 pub(super) struct Guesses {
     pub columns: Vec<Guess>,
     /// Whether `1.234` may be a thousand and more.
@@ -210,6 +303,20 @@ fn unanimous<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
 impl Guesses {
     pub fn new(columns: usize, given: Conventions) -> Self {
         Self { columns: vec![Guess::new(given); columns], doubts_points: false, given }
+    }
+
+    /// Counts the cells that made `before` into `after`, if they showed nothing new, and says whether it did.
+    pub fn absorb(&mut self, before: &Self, after: &Self) -> bool {
+        let changes = || before.columns.iter().zip(&after.columns);
+        if !self.columns.iter().zip(changes()).all(|(own, (before, after))| own.can_absorb(before, after)) {
+            return false;
+        }
+        for (own, (before, after)) in self.columns.iter_mut().zip(changes()) {
+            if !own.is_settled() {
+                own.values += after.values - before.values;
+            }
+        }
+        true
     }
 
     pub fn conclude(&self) -> Vec<Conclusion> {

@@ -3,24 +3,25 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use serde_json::value::RawValue;
 use skep_core::storage::Storage;
 use skep_core::{Field, HiveType};
 
 use super::digits::Digits;
+use super::spans::{Effort, File, Findings, survey};
 use super::{Expected, Inferred};
 use crate::Result;
-use crate::records::file::{Input, error_at, file_frames};
+use crate::records::frames::{Frame, Frames};
 use crate::records::json::syntax_problem;
+use crate::records::members::walk;
 use crate::records::{Dialect, RecordFile};
-use crate::text::json::{elements, members};
+use crate::text::json::{elements, parse_members};
 
 /// Deeper values are kept as JSON text.
 const MAX_DEPTH: usize = 32;
 /// Records with more distinct keys than this are refused, since each would be a column.
 const MAX_KEYS: usize = 10_000;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 enum Shape {
     #[default]
     Unknown,
@@ -31,26 +32,37 @@ enum Shape {
     Object(Keys),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 struct Keys {
     shapes: Vec<(String, Shape)>,
     places: HashMap<String, usize>,
 }
 
 impl Keys {
-    /// Takes account of an object's members, unless they make too many keys.
-    fn add(&mut self, members: Vec<(String, &RawValue)>, depth: usize) -> Option<()> {
-        for (key, json) in members {
-            let place = *self.places.entry(key.trim().to_lowercase()).or_insert_with_key(|key| {
+    /// Takes account of the members of `object`. Fails if it is not one, or if they make too many keys.
+    fn add_object(&mut self, object: &str, depth: usize) -> std::result::Result<(), String> {
+        let mut likely = 0;
+        if walk(object, |key, json| self.add_member(key, json, depth, &mut likely)).is_some() {
+            return Ok(());
+        }
+        let members = parse_members(object).map_err(|error| syntax_problem(object, &error))?;
+        let added =
+            members.iter().try_for_each(|(key, json)| self.add_member(key, json.get(), depth, &mut likely));
+        added.ok_or_else(|| format!("the objects have more than {MAX_KEYS} keys"))
+    }
+
+    /// `likely` is the place after that of the last member, since most objects have their keys in one order.
+    #[inline]
+    fn add_member(&mut self, key: &str, json: &str, depth: usize, likely: &mut usize) -> Option<()> {
+        let place = match self.shapes.get(*likely) {
+            Some((known, _)) if known == key || known.eq_ignore_ascii_case(key) => *likely,
+            _ => *self.places.entry(key.trim().to_lowercase()).or_insert_with_key(|key| {
                 self.shapes.push((key.clone(), Shape::Unknown));
                 self.shapes.len() - 1
-            });
-            if place == MAX_KEYS {
-                return None;
-            }
-            self.shapes[place].1.add(json, depth + 1);
-        }
-        Some(())
+            }),
+        };
+        *likely = place + 1;
+        (place < MAX_KEYS).then(|| self.shapes[place].1.add(json, depth + 1))
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -59,8 +71,8 @@ impl Keys {
 }
 
 impl Shape {
-    fn add(&mut self, json: &RawValue, depth: usize) {
-        let first = json.get().as_bytes()[0];
+    fn add(&mut self, json: &str, depth: usize) {
+        let first = json.as_bytes()[0];
         if let Self::Unknown = self {
             *self = match first {
                 b'n' => return,
@@ -71,13 +83,13 @@ impl Shape {
             };
         }
         match (&mut *self, first) {
-            (_, b'n') | (Self::Boolean, b't' | b'f') => {}
-            (Self::Number(digits), b'-' | b'0'..=b'9') => digits.add(json.get()),
+            (Self::Text, _) | (_, b'n') | (Self::Boolean, b't' | b'f') => {}
+            (Self::Number(digits), b'-' | b'0'..=b'9') => digits.add(json),
             (Self::Array(element), b'[') => {
-                elements(json).into_iter().flatten().for_each(|json| element.add(json, depth + 1));
+                elements(json).into_iter().flatten().for_each(|json| element.add(json.get(), depth + 1));
             }
             (Self::Object(keys), b'{') => {
-                if members(json).and_then(|members| keys.add(members, depth)).is_none() {
+                if keys.add_object(json, depth).is_err() {
                     *self = Self::Text;
                 }
             }
@@ -96,9 +108,14 @@ impl Shape {
     }
 }
 
-fn add_record(keys: &mut Keys, text: &str) -> std::result::Result<(), String> {
-    let members = crate::text::json::parse_members(text).map_err(|error| syntax_problem(text, &error))?;
-    keys.add(members, 0).ok_or_else(|| format!("the objects have more than {MAX_KEYS} keys"))
+impl Findings for Keys {
+    fn add(&mut self, file: &File<'_>, frames: &Frames, frame: &Frame) -> std::result::Result<(), String> {
+        self.add_object(frames.checked_text(frame, &file.format.dialect)?, 0)
+    }
+
+    fn absorb(&mut self, before: &Self, after: &Self) -> bool {
+        before == after
+    }
 }
 
 pub(super) fn infer(
@@ -106,23 +123,23 @@ pub(super) fn infer(
     paths: &[PathBuf],
     dialect: &Dialect,
     expected: &Expected,
+    effort: Effort<'_>,
 ) -> Result<Inferred> {
+    let format = |fields: &[Field]| RecordFile::new(fields.to_vec(), dialect.clone());
+    let files = Vec::from_iter(paths.iter().map(|path| File { path, format: format(&[]) }));
     let mut keys = Keys::default();
-    for path in paths {
-        let mut input = Input::open(&storage.open(path)?, dialect)?;
-        let mut frames = file_frames(dialect);
-        while input.fill(&mut frames)? {
-            while let Some(frame) = frames.next() {
-                let added = frames.checked_text(&frame, dialect).and_then(|text| add_record(&mut keys, text));
-                added.map_err(|problem| error_at(path, frame.line, problem))?;
-            }
-        }
-    }
+    let stretches = survey(storage, &files, effort, &mut keys)?;
     let mut fields = keys.fields();
+    // A string that is read as a number may settle the decimal mark, and so change what the records after it mean.
+    let mut depends_on_order = false;
     for (place, field) in fields.iter_mut().enumerate() {
         if let Some(ty) = expected.type_of(place, &field.name) {
+            depends_on_order |= ty.is_numeric() && keys.shapes[place].1 == Shape::Text;
             field.ty = ty;
         }
     }
-    Ok(Inferred { formats: vec![RecordFile::new(fields.clone(), dialect.clone()); paths.len()], fields })
+    let parts = stretches.iter().map(|stretches| {
+        if depends_on_order { format(&fields).whole(stretches) } else { format(&fields).parts(stretches) }
+    });
+    Ok(Inferred { parts: parts.collect(), fields })
 }

@@ -7,6 +7,7 @@ mod digits;
 mod evidence;
 mod guess;
 mod json;
+mod spans;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,7 +17,8 @@ use skep_core::{Field, Form, HiveType};
 use skep_values::{Tz, Value};
 
 use self::guess::{Guess, Guesses};
-use super::{Conventions, Decoded, Dialect, RecordFile, Syntax};
+pub use self::spans::Effort;
+use super::{Conventions, Decoded, Dialect, Part, RecordFile, Syntax};
 use crate::{FormatError, Remarks, Result};
 
 /// What the statement that reads the files knows of their columns.
@@ -50,8 +52,8 @@ impl Expected {
 pub struct Inferred {
     /// The columns.
     pub fields: Vec<Field>,
-    /// One for each file.
-    pub formats: Vec<RecordFile>,
+    /// For each file, its parts in order.
+    pub parts: Vec<Vec<Part>>,
 }
 
 /// Reads through the files at `paths`, of which there is at least one, to find the columns that they share.
@@ -61,10 +63,11 @@ pub fn infer(
     dialect: &Dialect,
     expected: &Expected,
     remarks: &Remarks,
+    effort: Effort<'_>,
 ) -> Result<Inferred> {
     let inferred = match dialect.syntax {
-        Syntax::Csv => csv::infer(storage, paths, dialect, expected, remarks)?,
-        Syntax::Json => json::infer(storage, paths, dialect, expected)?,
+        Syntax::Csv => csv::infer(storage, paths, dialect, expected, remarks, effort)?,
+        Syntax::Json => json::infer(storage, paths, dialect, expected, effort)?,
     };
     let is_missing = |name: &&String| inferred.fields.iter().all(|field| field.name != **name);
     if inferred.fields.is_empty() {
@@ -77,14 +80,14 @@ pub fn infer(
 }
 
 /// Reads `columns` of `file` as text, and shows each cell to its column's guess.
-fn survey(
+fn guess_columns(
     format: &RecordFile,
     file: &Arc<dyn FileReader>,
     columns: &[usize],
     guesses: &mut Guesses,
 ) -> Result<()> {
     let fields = format.fields.iter().map(|field| Field::new(&field.name, HiveType::String)).collect();
-    let as_text = RecordFile { fields, ..format.clone() };
+    let as_text = RecordFile { fields, stretch: None, ..format.clone() };
     let outputs = columns.iter().map(|column| (*column, Form::default())).collect();
     let mut pass = as_text.start(file, outputs, Tz::UTC, Remarks::default())?;
     guesses.doubts_points |= format.layout.as_ref().is_some_and(|layout| layout.separator.byte == b';');
@@ -115,6 +118,6 @@ pub(super) fn conventions(format: &RecordFile, file: &Arc<dyn FileReader>) -> Re
     };
     let columns: Vec<_> = (0..format.fields.len()).filter(is_spelled).collect();
     let mut guesses = Guesses::new(format.fields.len(), format.dialect.conventions);
-    survey(format, file, &columns, &mut guesses)?;
+    guess_columns(format, file, &columns, &mut guesses)?;
     Ok(guesses.conclude().into_iter().map(|conclusion| conclusion.conventions).collect())
 }
