@@ -14,6 +14,9 @@ Operation = dict[str, Any]
 Rows = Iterable[Iterable[object]]
 Engine = Callable[[Operation], Rows]
 
+# NULL sorts as it does in Hive.
+DUCKDB_SETTINGS = "SET enable_progress_bar = false; SET default_null_order = 'nulls_last_on_asc_first_on_desc'"
+
 # Each engine imports its own packages, so that no other's count toward its memory.
 
 
@@ -21,7 +24,7 @@ def duckdb_tables(directory: Path) -> Engine:
     import duckdb
 
     connection = duckdb.connect(directory / "tables.duckdb")
-    connection.execute("SET enable_progress_bar = false")
+    connection.execute(DUCKDB_SETTINGS)
     return lambda operation: connection.execute(operation["sql"]).fetchall()
 
 
@@ -29,11 +32,19 @@ def duckdb_parquet(directory: Path) -> Engine:
     import duckdb
 
     connection = duckdb.connect(config={"temp_directory": str(directory)})
-    connection.execute("SET enable_progress_bar = false")
+    connection.execute(DUCKDB_SETTINGS)
 
     def run(operation: Operation) -> Rows:
         if operation["kind"] == "load":
             connection.read_parquet(operation["file"]).create_view(operation["table"])
+            return []
+        if operation["kind"] == "partition":
+            table, column = operation["table"], operation["column"]
+            # Rows in order make one file for each partition.
+            rows = f"FROM '{operation['file']}' ORDER BY {column}"
+            connection.execute(f"COPY ({rows}) TO '{directory / table}' (FORMAT parquet, PARTITION_BY {column})")
+            files = f"read_parquet('{directory / table}/*/*.parquet', hive_partitioning = true)"
+            connection.execute(f"CREATE VIEW {table} AS FROM {files}")
             return []
         return connection.execute(operation["sql"]).fetchall()
 
@@ -82,7 +93,7 @@ def delta_rs(directory: Path) -> Engine:
         queries, name = None, operation["table"]
         match operation["kind"]:
             case "load" | "partition" as kind:
-                columns = ["p"] if kind == "partition" else None
+                columns = [operation["column"]] if kind == "partition" else None
                 write_deltalake(directory / name, stream(operation["file"]), partition_by=columns)
                 tables[name] = DeltaTable(directory / name)
             case "create":

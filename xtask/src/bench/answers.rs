@@ -2,8 +2,34 @@
 
 use anyhow::{Result, ensure};
 
+/// How closely two answers must agree.
+#[derive(Clone, Copy)]
+pub enum Agreement {
+    /// As [`check`] asks.
+    Close,
+    /// For queries that leave ties in any order, that DuckDB computes in floating point, or whose dates it makes times.
+    Loose,
+}
+
+impl Agreement {
+    pub fn check(self, expected: &[String], found: &[String]) -> Result<()> {
+        let Self::Loose = self else { return check(expected, found) };
+        let sorted = |rows: &[String]| {
+            let mut rows = rows.to_vec();
+            rows.sort();
+            rows
+        };
+        check_rows(expected, found, alike)
+            .or_else(|error| check_rows(&sorted(expected), &sorted(found), alike).or(Err(error)))
+    }
+}
+
 /// Fails unless the rows agree, in order.
 pub fn check(expected: &[String], found: &[String]) -> Result<()> {
+    check_rows(expected, found, same)
+}
+
+fn check_rows(expected: &[String], found: &[String], same: fn(&str, &str) -> bool) -> Result<()> {
     ensure!(expected.len() == found.len(), "expected {} rows, found {}", expected.len(), found.len());
     for (number, (expected, found)) in (1..).zip(expected.iter().zip(found)) {
         let (left, right) = (expected.split('\t'), found.split('\t'));
@@ -31,6 +57,16 @@ fn same(expected: &str, found: &str) -> bool {
     !is_exact && (a - b).abs() < 10f64.powi(-(left.min(right).max(2) as i32)).max(1e-13 * a.abs())
 }
 
+/// Also takes a date for its midnight, and numbers that share nine digits unless both have the same short scale.
+fn alike(expected: &str, found: &str) -> bool {
+    let [expected, found] = [expected, found].map(|text| text.strip_suffix(" 00:00:00").unwrap_or(text));
+    let is_long = |text: &str| text.split_once('.').is_some_and(|(_, digits)| digits.len() > 6);
+    match (expected.parse::<f64>(), found.parse::<f64>()) {
+        (Ok(a), Ok(b)) if (is_long(expected) || is_long(found)) && (a - b).abs() <= 1e-9 * a.abs() => true,
+        _ => same(expected, found),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -56,5 +92,14 @@ mod tests {
         }
         check(&["a\t1".into()], &["a".into()]).unwrap_err();
         check(&["a".into()], &[]).unwrap_err();
+    }
+
+    #[test]
+    fn a_loose_agreement_takes_any_order_but_no_other_row() {
+        let expected = ["b\t2000-01-31 00:00:00".into(), "a\t0.33333333333333".into()];
+        let found = |cell: &str| [format!("a\t{cell}"), "b\t2000-01-31".into()];
+        Agreement::Loose.check(&expected, &found("0.33333333333999")).unwrap();
+        Agreement::Loose.check(&expected, &found("0.33333433333333")).unwrap_err();
+        Agreement::Close.check(&expected, &found("0.33333333333333")).unwrap_err();
     }
 }

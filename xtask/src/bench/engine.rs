@@ -54,6 +54,7 @@ impl Engine {
         match operation {
             Operation::Load { .. } | Operation::Query { .. } => true,
             Operation::Partition { .. } if self == Self::Hive => false,
+            Operation::Partition { .. } if self == Self::DuckdbParquet => true,
             _ => !self.only_scans(),
         }
     }

@@ -4,17 +4,20 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 
-use super::answers;
+use super::answers::Agreement;
 use super::engine::{Connection, Engine, Launcher};
 use super::operation::Operation;
-use super::workload::{Work, Workload};
+use super::workload::{Query, Work, Workload};
 use crate::process::output;
 
 #[derive(Clone, Copy, Default)]
 pub struct Measurement {
+    /// Of a query, the median of the runs after the first.
     pub seconds: f64,
+    /// Of a query, its first run.
+    pub first_seconds: Option<f64>,
     /// The process's largest resident size during the step, where the system tells it.
     pub peak_bytes: Option<u64>,
     /// What the workload's tables take on disk after a change.
@@ -39,7 +42,7 @@ impl Turn<'_> {
     /// The outcome of each step, as far as the engine gets. `None` is a step that it has no way to do.
     pub fn run(&self, warm_up: &[Operation], workload: &Workload) -> Result<Vec<Option<Result<Outcome>>>> {
         let can = |operation: &Operation| self.engine.can(operation);
-        if !workload.set_up.iter().all(can) {
+        if !(workload.is_for)(self.engine) || !workload.set_up.iter().all(can) {
             return Ok(Vec::new());
         }
         let mut connection = self.launcher.connect(self.engine, self.dir)?;
@@ -51,7 +54,7 @@ impl Turn<'_> {
         workload.set_up.iter().try_for_each(|operation| connection.run(operation).map(drop))?;
         for step in &workload.steps {
             let outcome = match &step.work {
-                Work::Query(sql) => Some(self.query(&mut connection, sql)),
+                Work::Query(query) => Some(self.query(&mut connection, query)),
                 Work::Changes(operations, _) if !operations.iter().all(can) => break,
                 Work::Changes(operations, check) => {
                     Some(self.change(&mut connection, operations, check, baseline))
@@ -70,11 +73,11 @@ impl Turn<'_> {
         Ok(outcomes)
     }
 
-    fn query(&self, connection: &mut Connection, sql: &str) -> Result<Outcome> {
+    fn query(&self, connection: &mut Connection, query: &Query) -> Result<Outcome> {
+        let operation = Operation::query(query.for_engine(self.engine));
         connection.process().reset_peak_memory();
-        let (seconds, answer) = median(self.runs, || connection.run(&Operation::query(sql)))?;
-        let measurement =
-            Measurement { seconds, peak_bytes: connection.process().peak_memory(), stored_bytes: None };
+        let (times, answer) = repeat(self.runs, query.agreement, || connection.run(&operation))?;
+        let measurement = Measurement { peak_bytes: connection.process().peak_memory(), ..times };
         Ok(Outcome { measurement: Some(measurement), answer })
     }
 
@@ -92,8 +95,12 @@ impl Turn<'_> {
             operations.iter().try_for_each(|operation| connection.run(operation).map(drop))?;
             let (seconds, peak_bytes) = (start.elapsed().as_secs_f64(), connection.process().peak_memory());
             let stored_bytes = Some(size(&self.dir.join("warehouse"))?.saturating_sub(baseline));
-            measurement =
-                (!self.engine.only_scans()).then_some(Measurement { seconds, peak_bytes, stored_bytes });
+            measurement = (!self.engine.only_scans()).then_some(Measurement {
+                seconds,
+                first_seconds: None,
+                peak_bytes,
+                stored_bytes,
+            });
         }
         Ok(Outcome { measurement, answer: connection.run(&Operation::query(check))? })
     }
@@ -105,25 +112,30 @@ impl Turn<'_> {
         let mut connection = self.launcher.connect(self.engine, &dir)?;
         set_up.iter().try_for_each(|operation| connection.run(operation).map(drop))?;
         drop(connection);
-        output(&mut command)?;
-        let (seconds, answer) =
-            median(self.runs, || Ok(output(&mut command)?.lines().map(String::from).collect()))?;
-        Ok(Some(Outcome { measurement: Some(Measurement { seconds, ..Measurement::default() }), answer }))
+        let lines = || Ok(output(&mut command)?.lines().map(String::from).collect());
+        let (times, answer) = repeat(self.runs, Agreement::Close, lines)?;
+        Ok(Some(Outcome { measurement: Some(times), answer }))
     }
 }
 
-/// The median time of `runs` runs, and the answer that they must all give.
-fn median(runs: usize, mut run: impl FnMut() -> Result<Vec<String>>) -> Result<(f64, Vec<String>)> {
-    let (mut times, mut first) = (Vec::new(), None);
+/// The times of a first run and of `runs` more, and the answer that they must all give.
+fn repeat(
+    runs: usize,
+    agreement: Agreement,
+    mut run: impl FnMut() -> Result<Vec<String>>,
+) -> Result<(Measurement, Vec<String>)> {
+    let start = Instant::now();
+    let first = run()?;
+    let first_seconds = Some(start.elapsed().as_secs_f64());
+    let mut times = Vec::new();
     for _ in 0..runs {
         let start = Instant::now();
         let answer = run()?;
         times.push(start.elapsed().as_secs_f64());
-        let first = first.get_or_insert_with(|| answer.clone());
-        ensure!(answers::check(first, &answer).is_ok(), "two runs gave different answers");
+        agreement.check(&first, &answer).context("two runs gave different answers")?;
     }
     times.sort_by(f64::total_cmp);
-    Ok((times[runs / 2], first.unwrap_or_default()))
+    Ok((Measurement { seconds: times[runs / 2], first_seconds, ..Measurement::default() }, first))
 }
 
 /// Bytes of table data. Skep's metastore is left out, as Hive's is.

@@ -4,9 +4,11 @@ mod answers;
 mod chart;
 mod data;
 mod engine;
+mod expressions;
 mod measure;
 mod operation;
 mod report;
+mod tpcds;
 mod tpch;
 mod workload;
 
@@ -18,12 +20,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
+use self::answers::Agreement;
 use self::data::Data;
 use self::engine::{Engine, Launcher};
 use self::measure::{Outcome, Turn};
 use self::operation::Operation;
 use self::report::{Cell, Row};
-use self::workload::{Choice, Step, Workload};
+use self::tpcds::Layout;
+use self::workload::{Choice, Step, Work, Workload};
 use crate::cache::{checkout, with_scratch};
 use crate::interop::writers::{self, Conditions};
 use crate::python;
@@ -31,7 +35,7 @@ use crate::skep::Skep;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The TPC-H scale factor. 1 is six million rows of lineitem.
+    /// The scale factor of TPC-H and TPC-DS. 1 is six million rows of lineitem.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
     /// DuckDB runs too, because the others' answers are checked against its.
@@ -47,10 +51,13 @@ pub struct Options {
     /// Does not add DuckDB to the engines. Without it, only the published answers are checked.
     #[arg(long)]
     unchecked: bool,
-    /// By default all.
+    /// By default all, but TPC-DS only with --tpcds.
     #[arg(long, value_delimiter = ',')]
     steps: Vec<Choice>,
-    /// Runs of each query, of which the median is reported.
+    /// A directory of TPC-DS queries in HiveQL, in files that end in .sql.
+    #[arg(long, value_name = "DIR")]
+    tpcds: Option<PathBuf>,
+    /// Runs of each query after its first, of which the median is reported.
     #[arg(long, default_value = "5")]
     runs: NonZeroUsize,
     /// One-row commits. Beyond 200, the last 200 are reported apart.
@@ -90,6 +97,9 @@ pub fn run(options: &Options) -> Result<()> {
         return writers::bench(&Skep::locate(options.skep.as_deref(), "release")?, &conditions);
     }
     ensure!(options.scale >= 0.01, "the scale factor must be at least 0.01");
+    let wants_tpcds =
+        options.steps.iter().any(|step| matches!(step, Choice::Tpcds | Choice::TpcdsPartitioned));
+    ensure!(options.tpcds.is_some() || !wants_tpcds, "name the directory of the TPC-DS queries with --tpcds");
     let mut engines = options.engines.clone();
     engines.extend((!options.unchecked).then_some(Engine::Duckdb));
     engines.extend(options.hive.then_some(Engine::Hive));
@@ -101,12 +111,12 @@ pub fn run(options: &Options) -> Result<()> {
         .transpose()?;
     let launcher =
         Launcher { skep, skep_settings: options.hiveconf.clone(), python: python::environment("bench")? };
-    let chosen = if options.steps.is_empty() { Choice::value_variants() } else { &options.steps };
     with_scratch(|dir| {
         let data = Data::prepare(options.scale, &launcher, &dir.join("data"))?;
+        let workloads = workloads(options, &data, &launcher)?;
         let mut run =
             Run { launcher, engines, runs: options.runs.get(), rows: Vec::new(), faults: Vec::new() };
-        for workload in workload::plan(chosen, &data, options.scale, options.commits) {
+        for workload in workloads {
             run.play(&workload, &workload::warm_up(&data), &dir.join(workload.name))?;
         }
         let out = options.out.clone().unwrap_or_else(|| checkout().join("target/bench"));
@@ -121,13 +131,32 @@ pub fn run(options: &Options) -> Result<()> {
     })
 }
 
+/// The workloads that `options` choose. Their input is generated now, so that no engine is timed beside that.
+fn workloads(options: &Options, data: &Data, launcher: &Launcher) -> Result<Vec<Workload>> {
+    let chosen = if options.steps.is_empty() { Choice::value_variants() } else { &options.steps };
+    let mut workloads = workload::plan(chosen, data, options.scale, options.commits);
+    if chosen.contains(&Choice::Expressions) {
+        workloads.push(expressions::workload(data, options.scale, launcher)?);
+    }
+    for (choice, layout) in
+        [(Choice::Tpcds, Layout::Unpartitioned), (Choice::TpcdsPartitioned, Layout::Partitioned)]
+    {
+        if let Some(queries) = &options.tpcds
+            && chosen.contains(&choice)
+        {
+            workloads.push(tpcds::workload(queries, layout, options.scale, launcher)?);
+        }
+    }
+    Ok(workloads)
+}
+
 /// Skep's statements in the change workload and in TPC-H, with their input in `dir`.
 pub fn statements(scale: f64, dir: &Path) -> Result<Vec<Vec<String>>> {
     use Choice::*;
     let launcher = Launcher { skep: None, skep_settings: Vec::new(), python: python::environment("bench")? };
     let chosen = [Load, Scan, UpdateKey, Update, Delete, Merge, Compact, Tpch, Refresh];
     let of_step = |step: workload::Step| match step.work {
-        workload::Work::Query(sql) => vec![sql],
+        workload::Work::Query(query) => vec![query.sql],
         workload::Work::Changes(changes, totals) => {
             changes.iter().map(engine::for_skep).chain([totals.into()]).collect()
         }
@@ -196,7 +225,8 @@ fn judged(step: &Step, found: &Result<Outcome>, duckdb: Option<Option<&Result<Ou
         let expected = duckdb
             .and_then(|outcome| outcome.as_ref().ok())
             .context("DuckDB gave no answer to check against")?;
-        answers::check(&expected.answer, &found.answer).context("not DuckDB's answer")?;
+        let agreement = if let Work::Query(query) = &step.work { query.agreement } else { Agreement::Close };
+        agreement.check(&expected.answer, &found.answer).context("not DuckDB's answer")?;
     }
     if let Some(reference) = &step.reference {
         answers::check(reference, &found.answer).context("not the published answer")?;
@@ -210,7 +240,7 @@ fn heading(options: &Options) -> Result<String> {
     let model = processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
     let versions = include_str!("../../python/requirements-bench.txt").replace("==", " ");
     Ok(format!(
-        "TPC-H scale factor {}, on {} cores of {}. Queries are the median of {}.\nWith {}.\nCommand: `cargo xtask {}`",
+        "Scale factor {}, on {} cores of {}. Queries are the median of {} runs after the first.\nWith {}.\nCommand: `cargo xtask {}`",
         options.scale,
         std::thread::available_parallelism()?,
         model.map_or(std::env::consts::ARCH, |(_, name)| name),

@@ -18,9 +18,10 @@ pub enum Operation {
         table: &'static str,
         file: PathBuf,
     },
-    /// As `Load`, with a partition for each value of the column `p`.
+    /// As `Load`, with a partition for each value of `column`. DuckDB's own format has no partitions.
     Partition {
         table: &'static str,
+        column: &'static str,
         file: PathBuf,
     },
     Append {
@@ -75,8 +76,9 @@ impl Operation {
         match self {
             Self::Query { sql } => sql.clone(),
             Self::Load { table, .. } => format!("CREATE TABLE {table} {storage} AS SELECT * FROM {source}"),
-            Self::Partition { table, .. } => {
-                let partitioned = if storage.is_empty() { "" } else { "PARTITIONED BY (p)" };
+            Self::Partition { table, column, .. } => {
+                let partitioned =
+                    if storage.is_empty() { String::new() } else { format!("PARTITIONED BY ({column})") };
                 format!("CREATE TABLE {table} {partitioned} {storage} AS SELECT * FROM {source}")
             }
             Self::Append { table, .. } => format!("INSERT INTO {table} SELECT * FROM {source}"),

@@ -25,6 +25,7 @@ pub fn summary(rows: &[Row]) -> Vec<Row> {
     let add = |sum: Cell, part: Cell| match (sum, part) {
         (Cell::Measured(a), Cell::Measured(b)) => Cell::Measured(Measurement {
             seconds: a.seconds + b.seconds,
+            first_seconds: a.first_seconds.zip(b.first_seconds).map(|(a, b)| a + b),
             peak_bytes: a.peak_bytes.max(b.peak_bytes),
             ..a
         }),
@@ -52,11 +53,13 @@ pub fn markdown(heading: &str, engines: &[Engine], rows: &[Row]) -> String {
     [
         format!("{heading}\n"),
         table("Seconds", engines, &summary, |cell| Some(cell.seconds)),
+        table("Seconds in the first run", engines, &summary, |cell| cell.first_seconds),
         table("Peak memory, MiB", engines, &summary, |cell| {
             Some(cell.peak_bytes? as f64 / f64::from(1 << 20))
         }),
         table("Stored afterwards, MB", engines, &summary, |cell| Some(cell.stored_bytes? as f64 / 1e6)),
         table("Seconds for each query", engines, &parts, |cell| Some(cell.seconds)),
+        table("Seconds for each query's first run", engines, &parts, |cell| cell.first_seconds),
     ]
     .concat()
 }

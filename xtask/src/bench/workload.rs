@@ -2,7 +2,9 @@
 
 use clap::ValueEnum;
 
+use super::answers::Agreement;
 use super::data::{Data, TABLES};
+use super::engine::Engine;
 use super::operation::Operation;
 use super::tpch;
 
@@ -33,11 +35,39 @@ pub enum Choice {
     Tpch,
     /// Inserts and deletes orders, and runs the 22 queries again.
     Refresh,
+    /// Common functions and casts, and reading CSV and JSON.
+    Expressions,
+    /// The queries in the directory that --tpcds names.
+    Tpcds,
+    /// The same, with a partition for each day of sales.
+    TpcdsPartitioned,
+}
+
+pub struct Query {
+    pub sql: String,
+    /// The same for DuckDB, where it spells that differently.
+    pub duckdb: Option<String>,
+    pub agreement: Agreement,
+}
+
+impl From<String> for Query {
+    fn from(sql: String) -> Self {
+        Self { sql, duckdb: None, agreement: Agreement::Close }
+    }
+}
+
+impl Query {
+    pub fn for_engine(&self, engine: Engine) -> &str {
+        match (engine, &self.duckdb) {
+            (Engine::Duckdb | Engine::DuckdbParquet, Some(reworded)) => reworded,
+            _ => &self.sql,
+        }
+    }
 }
 
 pub enum Work {
     /// Timed several times over.
-    Query(String),
+    Query(Query),
     /// Timed once, and followed by a query that shows their effect.
     Changes(Vec<Operation>, &'static str),
     /// A process that runs one query.
@@ -55,16 +85,20 @@ pub struct Step {
 
 pub struct Workload {
     pub name: &'static str,
+    /// Whether an engine takes part.
+    pub is_for: fn(Engine) -> bool,
     /// Not timed.
     pub set_up: Vec<Operation>,
     pub steps: Vec<Step>,
 }
 
-fn step(title: impl Into<String>, work: Work) -> Step {
-    Step { title: title.into(), total: None, work, reference: None }
+impl Step {
+    pub fn new(title: impl Into<String>, work: Work) -> Self {
+        Self { title: title.into(), total: None, work, reference: None }
+    }
 }
 
-/// The workloads that hold any of `chosen`.
+/// The workloads on TPC-H's tables that hold any of `chosen`.
 pub fn plan(chosen: &[Choice], data: &Data, scale: f64, commits: u32) -> Vec<Workload> {
     let mut workloads = vec![
         lineitem(chosen, data, scale),
@@ -85,10 +119,10 @@ pub fn warm_up(data: &Data) -> Vec<Operation> {
 
 fn lineitem(chosen: &[Choice], data: &Data, scale: f64) -> Workload {
     let (table, on) = ("lineitem", "t.l_orderkey = s.l_orderkey AND t.l_linenumber = s.l_linenumber");
-    let change = |title: &str, operation| step(title, Work::Changes(vec![operation], TOTALS));
+    let change = |title: &str, operation| Step::new(title, Work::Changes(vec![operation], TOTALS));
     let scans = |when: &str| {
         [("Q1", Q1.to_owned()), ("Q6", tpch::query(6, scale))]
-            .map(|(name, sql)| step(format!("{name}{when}"), Work::Query(sql)))
+            .map(|(name, sql)| Step::new(format!("{name}{when}"), Work::Query(sql.into())))
     };
     let one_order = if scale >= 0.51 { "l_orderkey = 3000001" } else { "l_orderkey = 3009" };
     let changes = [
@@ -115,7 +149,7 @@ fn lineitem(chosen: &[Choice], data: &Data, scale: f64) -> Workload {
     if !steps.is_empty() || chosen.contains(&Choice::Load) {
         steps.insert(0, change("Load from Parquet", Operation::Load { table, file: data.file(table) }));
     }
-    Workload { name: "lineitem", set_up: Vec::new(), steps }
+    Workload { name: "lineitem", is_for: |_| true, set_up: Vec::new(), steps }
 }
 
 fn small(chosen: &[Choice], commits: u32) -> Workload {
@@ -124,27 +158,33 @@ fn small(chosen: &[Choice], commits: u32) -> Workload {
     let (mut set_up, mut steps) = (vec![Operation::Create { table }], Vec::new());
     set_up.push(Operation::Insert { table, id: 0 });
     if chosen.contains(&Choice::Start) {
-        steps.push(step("Start, query a small table, exit", Work::Command(SMALL_TOTAL)));
+        steps.push(Step::new("Start, query a small table, exit", Work::Command(SMALL_TOTAL)));
     }
     if chosen.contains(&Choice::Commits) {
-        let batch = |title: String, ids| step(title, Work::Changes(inserts(ids), SMALL_TOTAL));
+        let batch = |title: String, ids| Step::new(title, Work::Changes(inserts(ids), SMALL_TOTAL));
         let (first, last) = (commits.min(200), commits.saturating_sub(200).max(200));
         steps.push(batch(format!("{first} one-row commits"), 0..first));
         for ids in [first..last.min(commits), last..commits].into_iter().filter(|ids| !ids.is_empty()) {
             steps.push(batch(format!("Commits {} to {}", ids.start + 1, ids.end), ids));
         }
     }
-    Workload { name: "small", set_up, steps }
+    Workload { name: "small", is_for: |_| true, set_up, steps }
 }
 
 fn partitions(chosen: &[Choice], data: &Data) -> Workload {
     let tables = [("few", "10"), ("many", "10,000")];
     let query = |(table, count)| {
-        step(format!("One partition of {count}"), Work::Query(format!("SELECT id FROM {table} WHERE p = 7")))
+        Step::new(
+            format!("One partition of {count}"),
+            Work::Query(format!("SELECT id FROM {table} WHERE p = 7").into()),
+        )
     };
     Workload {
         name: "partitions",
-        set_up: tables.map(|(table, _)| Operation::Partition { table, file: data.file(table) }).into(),
+        is_for: |engine| !engine.only_scans(),
+        set_up: tables
+            .map(|(table, _)| Operation::Partition { table, column: "p", file: data.file(table) })
+            .into(),
         steps: if chosen.contains(&Choice::Partitions) { tables.map(query).into() } else { Vec::new() },
     }
 }
@@ -154,7 +194,7 @@ fn queries(chosen: &[Choice], data: &Data, scale: f64) -> Workload {
         (1..=22).map(move |number| Step {
             total: Some(total),
             reference: published.then(|| tpch::reference(number)),
-            ..step(format!("TPC-H Q{number}{suffix}"), Work::Query(tpch::query(number, scale)))
+            ..Step::new(format!("TPC-H Q{number}{suffix}"), Work::Query(tpch::query(number, scale).into()))
         })
     };
     let mut steps = Vec::new();
@@ -168,11 +208,12 @@ fn queries(chosen: &[Choice], data: &Data, scale: f64) -> Workload {
             Operation::Delete { table: "orders", filter: "o_orderkey % 1000 = 501" },
             Operation::Delete { table: "lineitem", filter: "l_orderkey % 1000 = 501" },
         ];
-        steps.push(step("Refresh inserts and deletes", Work::Changes(refresh, TOTALS)));
+        steps.push(Step::new("Refresh inserts and deletes", Work::Changes(refresh, TOTALS)));
         steps.extend(all("All 22 after the refresh", " after the refresh", false));
     }
     Workload {
         name: "tpch",
+        is_for: |_| true,
         set_up: TABLES.map(|table| Operation::Load { table, file: data.file(table) }).into(),
         steps,
     }
