@@ -67,19 +67,59 @@ impl Builder {
     /// Adds a value, which is null or of the builder's type.
     #[inline]
     pub fn push(&mut self, value: &Value<'_>) -> Result<()> {
-        self.nulls.append(!value.is_null());
-        match (&mut self.values, value) {
-            (Values::Narrow(values), Value::Int(value)) => values.push(*value),
-            (Values::Floating(values), Value::Double(value)) => values.push(*value),
-            (Values::Wide(values), Value::Decimal(digits, _)) => values.push(*digits),
-            (Values::Text(values), Value::Text(text)) => values.push(text),
+        match value {
+            Value::Int(value) => self.push_integer(*value),
+            Value::Double(value) => self.push_double(*value),
+            Value::Decimal(digits, _) => self.push_wide(*digits),
+            Value::Text(text) => self.push_text(text),
             _ => return self.push_other(value),
         }
         Ok(())
     }
 
+    /// Adds an integer, or the days of a date.
+    #[inline]
+    pub fn push_integer(&mut self, value: i64) {
+        let Values::Narrow(values) = &mut self.values else { self.refuse("an integer") };
+        values.push(value);
+        self.nulls.append_non_null();
+    }
+
+    /// Adds a `double`.
+    #[inline]
+    pub fn push_double(&mut self, value: f64) {
+        let Values::Floating(values) = &mut self.values else { self.refuse("a double") };
+        values.push(value);
+        self.nulls.append_non_null();
+    }
+
+    /// Adds a decimal's digits, or the nanoseconds of a time that [is near](time::is_near).
+    #[inline]
+    pub fn push_wide(&mut self, value: i128) {
+        let Values::Wide(values) = &mut self.values else { self.refuse("a decimal") };
+        values.push(value);
+        self.nulls.append_non_null();
+    }
+
+    /// Adds text.
+    #[inline]
+    pub fn push_text(&mut self, text: &str) {
+        match &mut self.values {
+            Values::Text(values) => values.push(text),
+            Values::RawText(values) => values.append_value(text),
+            _ => self.refuse("text"),
+        }
+        self.nulls.append_non_null();
+    }
+
+    #[cold]
+    fn refuse(&self, what: &str) -> ! {
+        unreachable!("{what} is never cast to {}", self.data_type)
+    }
+
     /// The rarer cases of [`push`](Self::push), which would keep it from being inlined.
     fn push_other(&mut self, value: &Value<'_>) -> Result<()> {
+        self.nulls.append(!value.is_null());
         match (&mut self.values, value) {
             (Values::Narrow(values), Value::Null) => values.push(0),
             (Values::Narrow(values), Value::Boolean(value)) => values.push(i64::from(*value)),
@@ -98,7 +138,6 @@ impl Builder {
             (Values::Text(values), Value::Null) => values.push_null(),
             (Values::Text(values), Value::Bytes(bytes)) => values.push(&String::from_utf8_lossy(bytes)),
             (Values::RawText(values), Value::Null) => values.append_null(),
-            (Values::RawText(values), Value::Text(text)) => values.append_value(text.as_bytes()),
             (Values::RawText(values), Value::Bytes(bytes)) => values.append_value(bytes),
             (Values::Binary(values), Value::Null) => values.append_null(),
             (Values::Binary(values), Value::Bytes(bytes)) => values.append_value(bytes),

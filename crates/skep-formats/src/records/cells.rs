@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use skep_core::{Field, HiveType};
 use skep_values::parse::Plain;
-use skep_values::{Cast, Strictness, Tz, Value, decimal, parse};
+use skep_values::{Builder, Cast, Strictness, Tz, Value, decimal, parse};
 
 use super::spelling::{Meaning, SPELLINGS, Spelling, has_type_suffix, starts_with_year};
 use super::{Conventions, Dialect};
@@ -100,42 +100,54 @@ impl Cells {
 
     /// A JSON number in `column` as a `ty`.
     pub fn read_number<'a>(&self, text: &'a str, ty: &HiveType, column: usize) -> Outcome<Value<'a>> {
-        if matches!(ty, HiveType::BigInt | HiveType::Double)
-            && let Some(value) = self.read_usual(text, ty, column)
-        {
-            return Ok(value);
-        }
         let value = if ty.is_numeric() { self.number(text, ty) } else { self.cast.parse(text, ty) };
         value.ok_or_else(|| self.misfit(text, ty, column))
     }
 
-    /// What [`read`](Self::read) gives for the commonest cells, which can mean only one thing.
-    #[inline]
-    pub fn read_usual<'a>(&self, text: &'a str, ty: &HiveType, column: usize) -> Option<Value<'a>> {
+    /// Adds what [`read`](Self::read) gives, if this is one of the commonest cells, which can mean only one thing.
+    /// Says whether it did.
+    #[inline(always)]
+    pub fn push_usual(&self, text: &str, ty: &HiveType, column: usize, builder: &mut Builder) -> bool {
         let number = || {
             Plain::read(text).filter(|plain| match self.conventions[column].decimal_mark {
                 Some(mark) => mark == '.' || plain.scale == 0,
                 None => !self.doubts_points || plain.scale != 3,
             })
         };
-        match ty {
-            HiveType::String => Some(Value::Text(text.into())),
-            HiveType::BigInt => number().filter(|plain| plain.scale == 0).map(|plain| plain.signed().into()),
+        let whole = || Plain::read(text).filter(|plain| plain.scale == 0).map(Plain::signed);
+        let pushed = match ty {
+            HiveType::String => {
+                builder.push_text(text);
+                Some(())
+            }
+            HiveType::BigInt => whole().map(|value| builder.push_integer(value)),
             HiveType::Int => {
-                i32::try_from(number().filter(|plain| plain.scale == 0)?.signed()).ok().map(Value::from)
+                whole().filter(|value| i32::try_from(*value).is_ok()).map(|value| builder.push_integer(value))
             }
-            HiveType::Double => number().map(|plain| plain.to_double().into()),
-            HiveType::Decimal(precision, scale) => {
-                let digits = number().map(|plain| (plain.signed().into(), plain.scale))?;
-                Some(Value::Decimal(decimal::fit(digits, *precision, *scale)?, *scale))
+            HiveType::Double => number().map(|plain| builder.push_double(plain.to_double())),
+            HiveType::Decimal(precision, scale) => number()
+                .and_then(|plain| decimal::fit((plain.signed().into(), plain.scale), *precision, *scale))
+                .map(|digits| builder.push_wide(digits)),
+            HiveType::Date if starts_with_year(text) => match parse::date_prefix(text) {
+                Some((days, "")) => {
+                    builder.push_integer(days.into());
+                    Some(())
+                }
+                _ => None,
+            },
+            HiveType::Timestamp if starts_with_year(text) => {
+                parse::timestamp(text).map(|(wall, _)| builder.push_wide(wall))
             }
-            HiveType::Date | HiveType::Timestamp if starts_with_year(text) => self.cast.parse(text, ty),
             _ => None,
-        }
+        };
+        pushed.is_some()
     }
 
     /// Text in `column` as a `ty`, which is not nested.
     pub fn read<'a>(&self, text: &'a str, ty: &HiveType, column: usize) -> Outcome<Value<'a>> {
+        if matches!(ty, HiveType::String) {
+            return Ok(Value::Text(text.into()));
+        }
         let text = if ty.is_text() || *ty == HiveType::Binary { text } else { text.trim() };
         let standard = match self.conventions[column].decimal_mark {
             // Hive's cast would take `03-04-24` for a day in the year 3.

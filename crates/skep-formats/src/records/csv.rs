@@ -50,14 +50,10 @@ pub(super) fn is_null_word(cell: &str) -> bool {
 }
 
 /// A cell's value in `column`.
-#[inline]
 pub(super) fn value<'a>(cell: Cell<'a>, cells: &Cells, column: usize) -> Outcome<Value<'a>> {
     let Cell { text, is_quoted } = cell;
     let ty = &cells.fields[column].ty;
     let is_marker = text.is_empty() || cells.dialect.null.as_deref() == Some(text);
-    if !is_marker && let Some(value) = cells.read_usual(text, ty, column) {
-        return Ok(value);
-    }
     let is_null = match ty {
         _ if ty.is_text() => is_marker && !is_quoted,
         HiveType::Binary if is_quoted => false,

@@ -9,19 +9,25 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skep_core::storage::FileReader;
 use skep_core::{Field, Form};
 use skep_values::Tz;
 
+use super::blocks::{Cutter, ROWS_BETWEEN_TRIES};
+use super::columns::Columns;
 use super::csv::Layout;
 use super::frames::{Frames, Mark};
 use super::input::Input;
-use super::{BadRecord, Conventions, Decoded, Decoder, Dialect, Records, Run, infer};
+use super::{BadRecord, Conventions, Decoded, Decoder, Dialect, Records, infer};
 use crate::text::lines::MAX_RECORD_BYTES;
 use crate::{Batches, FormatError, Reading, Remarks, Result};
+
+/// With less than this waiting, more is read before a block is cut, so that blocks are not cut short.
+const LOW_BYTES: usize = 64 << 10;
 
 pub(super) fn file_frames(dialect: &Dialect) -> Frames {
     Frames::new(dialect, MAX_RECORD_BYTES)
@@ -77,7 +83,7 @@ impl Pass {
     /// The next good records, or the next bad one.
     pub fn next(&mut self) -> Result<Option<Decoded>> {
         loop {
-            match self.decoder.decode() {
+            match self.decoder.decode_at_most(ROWS_BETWEEN_TRIES) {
                 Ok(None) if self.input.fill(&mut self.decoder.frames)? => {}
                 Err(FormatError::Header { line, problem }) => {
                     return Err(error_at(&self.input.path, line, problem));
@@ -85,6 +91,14 @@ impl Pass {
                 decoded => return decoded,
             }
         }
+    }
+
+    /// The next good records, if they make a block.
+    fn next_block(&mut self, cutter: &mut Cutter) -> Result<Option<Columns>> {
+        if self.decoder.frames.waiting() < LOW_BYTES {
+            self.input.fill(&mut self.decoder.frames)?;
+        }
+        Ok(self.decoder.decode_block(cutter))
     }
 
     fn skip_to(&mut self, number: u64) -> Result<()> {
@@ -179,7 +193,14 @@ impl RecordFile {
     pub fn read(&self, file: Arc<dyn FileReader>, reading: Reading) -> Result<Batches> {
         let remarks = Remarks::default();
         let pass = self.start(&file, self.outputs(&reading), reading.zone, remarks.clone())?;
-        let mut rows = FileRows { format: self.clone(), file, reading, pass, remarks: Some(remarks) };
+        let mut rows = FileRows {
+            format: self.clone(),
+            file,
+            reading,
+            pass,
+            cutter: Cutter::default(),
+            remarks: Some(remarks),
+        };
         let mut has_failed = false;
         Ok(Box::new(std::iter::from_fn(move || {
             let next = if has_failed { None } else { rows.next().transpose() };
@@ -198,6 +219,7 @@ struct FileRows {
     file: Arc<dyn FileReader>,
     reading: Reading,
     pass: Pass,
+    cutter: Cutter,
     /// What the search for the header has to say, until that has been passed on.
     remarks: Option<Remarks>,
 }
@@ -205,6 +227,13 @@ struct FileRows {
 impl FileRows {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
+            if let Some(Columns { rows, arrays, places }) = self.pass.next_block(&mut self.cutter)? {
+                let absent = |column: usize| match places[column] {
+                    Some(_) => BooleanBuffer::new_unset(rows).into(),
+                    None => BooleanBuffer::new_set(rows).into(),
+                };
+                return self.batch(&arrays, absent, rows).map(Some);
+            }
             let decoded = self.pass.next()?;
             for (kind, count, example) in self.remarks.take().iter().flat_map(Remarks::counts) {
                 self.reading.remarks.absorb(
@@ -215,7 +244,11 @@ impl FileRows {
             }
             match decoded {
                 None => return Ok(None),
-                Some(Decoded::Rows(run)) => return self.batch(&run).map(Some),
+                Some(Decoded::Rows(run)) => {
+                    return self
+                        .batch(&run.columns, |column| run.absent[column].clone(), run.rows())
+                        .map(Some);
+                }
                 Some(Decoded::Bad(bad)) if bad.is_ambiguous && self.format.conventions.is_none() => {
                     self.settle_and_resume_at(bad.number)?;
                 }
@@ -239,12 +272,17 @@ impl FileRows {
         self.pass.skip_to(number)
     }
 
-    fn batch(&self, run: &Run) -> Result<RecordBatch> {
-        let mut values = run.columns.iter();
+    fn batch(
+        &self,
+        arrays: &[ArrayRef],
+        absent: impl Fn(usize) -> BooleanArray,
+        rows: usize,
+    ) -> Result<RecordBatch> {
+        let mut values = arrays.iter();
         let array = |(column, _): &(usize, Form)| match column.checked_sub(self.format.fields.len()) {
-            Some(flagged) => Arc::new(run.absent[flagged].clone()) as ArrayRef,
+            Some(flagged) => Arc::new(absent(flagged)) as ArrayRef,
             None => values.next().expect("there is an array for each output").clone(),
         };
-        self.reading.batch(self.reading.wanted.iter().map(array).collect(), run.rows())
+        self.reading.batch(self.reading.wanted.iter().map(array).collect(), rows)
     }
 }

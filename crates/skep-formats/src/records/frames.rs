@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr2, memchr2_iter};
+use memchr::{memchr_iter, memchr2, memchr2_iter};
 use serde::{Deserialize, Serialize};
 
 use super::splitter::{Separator, Splitter};
@@ -59,7 +59,7 @@ pub(super) struct Mark {
 }
 
 /// The length of the JSON object that starts `input`, if it closes.
-fn object_length(input: &[u8]) -> Option<usize> {
+pub(super) fn object_length(input: &[u8]) -> Option<usize> {
     let mut depth = 0usize;
     let mut quoted = false;
     let mut bytes = input.iter().zip(1..);
@@ -75,6 +75,16 @@ fn object_length(input: &[u8]) -> Option<usize> {
         }
     }
     None
+}
+
+/// How many lines end in `text`. If it follows a CR, an LF at its start belongs to that.
+pub(super) fn count_lines(text: &[u8], follows_return: bool) -> u64 {
+    let is_after_return = |end: usize| if end == 0 { follows_return } else { text[end - 1] == b'\r' };
+    if !follows_return && memchr::memchr(b'\r', text).is_none() {
+        return memchr_iter(b'\n', text).count() as u64;
+    }
+    memchr2_iter(b'\n', b'\r', text).filter(|end| text[*end] == b'\r' || !is_after_return(*end)).count()
+        as u64
 }
 
 /// How the JSON that starts `input` is cut, once enough of it is there.
@@ -243,12 +253,17 @@ impl Frames {
         splitter
     }
 
-    fn advance(&mut self, length: usize) {
+    /// Where the next record starts, if one does, and all the bytes from there on.
+    pub fn upcoming(&mut self) -> Option<(Mark, &[u8])> {
+        self.pass_gaps()?;
+        let mark = self.mark(&Frame { line: self.line, span: self.start..self.start, flaw: None });
+        Some((mark, &self.buffer[self.start..]))
+    }
+
+    /// Takes the next `length` bytes.
+    pub fn advance(&mut self, length: usize) {
         let taken = &self.buffer[self.start..][..length];
-        for end in memchr2_iter(b'\n', b'\r', taken) {
-            let after_return = if end == 0 { self.after_return } else { taken[end - 1] == b'\r' };
-            self.line += u64::from(taken[end] == b'\r' || !after_return);
-        }
+        self.line += count_lines(taken, self.after_return);
         self.after_return = taken.last().map_or(self.after_return, |last| *last == b'\r');
         self.start += length;
     }

@@ -78,10 +78,7 @@ pub(super) fn value<'a>(text: &'a str, ty: &HiveType, cells: &Cells, column: usi
             let not_base64 = || cells.problem(column, format_args!("{} is not base64", excerpt(text)));
             bytes.map(Value::from).ok_or_else(not_base64)
         }
-        b'"' if !text.contains('\\') => {
-            let inner = &text[1..text.len() - 1];
-            cells.read_usual(inner, ty, column).map_or_else(|| cells.read(inner, ty, column), Ok)
-        }
+        b'"' if !text.contains('\\') => cells.read(&text[1..text.len() - 1], ty, column),
         b'"' => match serde_json::from_str::<String>(text) {
             Ok(unescaped) => cells.read(&unescaped, ty, column).map(Value::into_owned),
             Err(error) => Err(cells.problem(column, format_args!("this is not a JSON string: {error}"))),

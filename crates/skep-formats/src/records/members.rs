@@ -14,7 +14,7 @@ pub(crate) fn walk<'a>(object: &'a str, mut each: impl FnMut(&'a str, &'a str) -
         let quoted = after(rest, b'"')?;
         let (key, closed) = quoted.split_at(json_string_end(quoted.as_bytes())?);
         let value = skip_spaces(after(closed.strip_prefix('"')?, b':')?);
-        let (json, beyond) = value.split_at(value_length(value)?);
+        let (json, beyond) = value.split_at(value_length(value.as_bytes())?);
         let Some(more) = after(beyond, b',') else {
             return skip_spaces(after(beyond, b'}')?).is_empty().then(|| each(key, json))?;
         };
@@ -37,18 +37,23 @@ fn after(text: &str, mark: u8) -> Option<&str> {
     skip_spaces(text).strip_prefix(char::from(mark))
 }
 
-/// The length of the value that starts `text`.
-#[inline]
-fn value_length(text: &str) -> Option<usize> {
-    let bytes = text.as_bytes();
-    let plain = match bytes.first()? {
-        b'"' => json_string_end(&bytes[1..]).filter(|end| bytes[1 + end] == b'"').map(|end| end + 2),
-        b'1'..=b'9' => plain_number_length(bytes),
+/// The length of the value that starts `bytes`.
+#[inline(always)]
+pub(super) fn value_length(bytes: &[u8]) -> Option<usize> {
+    let plain = match bytes {
+        [b'"', inner @ ..] => json_string_end(inner).filter(|end| inner[*end] == b'"').map(|end| end + 2),
+        [b'0', b'0'..=b'9', ..] => None,
+        [b'0'..=b'9', ..] => plain_number_length(bytes),
+        [b'n', b'u', b'l', b'l', ..] | [b't', b'r', b'u', b'e', ..] => Some(4),
         _ => None,
     };
-    plain.or_else(|| {
-        Some(<&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?.get().len())
-    })
+    plain.or_else(|| parsed_length(bytes))
+}
+
+fn parsed_length(bytes: &[u8]) -> Option<usize> {
+    // The parser would pass over spaces.
+    bytes.first().filter(|byte| !byte.is_ascii_whitespace())?;
+    Some(<&RawValue>::deserialize(&mut serde_json::Deserializer::from_slice(bytes)).ok()?.get().len())
 }
 
 /// The length of the number that starts `bytes`, unless it has an exponent or is malformed.

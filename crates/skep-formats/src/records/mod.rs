@@ -10,7 +10,9 @@
 //! Invariant: however the bytes are cut into pieces, the same records come out with the same numbers. One
 //! that does not fit is reported whole, and costs no other record.
 
+mod blocks;
 mod cells;
+mod columns;
 mod csv;
 mod dialect;
 mod file;
@@ -210,6 +212,10 @@ impl Decoder {
 
     /// The next good records, or the next bad one, or `None` if no complete record is left.
     pub fn decode(&mut self) -> Result<Option<Decoded>> {
+        self.decode_at_most(BATCH_ROWS)
+    }
+
+    fn decode_at_most(&mut self, rows: usize) -> Result<Option<Decoded>> {
         if self.bad.is_some() || !self.is_ready()? {
             return Ok(self.bad.take().map(Decoded::Bad));
         }
@@ -223,7 +229,7 @@ impl Decoder {
         let first = self.number + 1;
         let mut text = Vec::new();
         let mut places = Vec::new();
-        while places.len() < BATCH_ROWS
+        while places.len() < rows
             && text.len() < BATCH_BYTES
             && let Some(frame) = self.frames.next()
         {

@@ -70,7 +70,10 @@ fn agrees(texts: &[String], syntax: Syntax, span_bytes: u64) -> std::result::Res
     let expected = Expected { selected: vec!["a".into()], ..Expected::default() };
     let outcome =
         |effort| query(&paths, syntax, &expected, effort).map(|(found, _)| found).map_err(|e| e.to_string());
-    prop_assert_eq!(outcome(in_spans(span_bytes)), outcome(Effort::default()));
+    let whole = outcome(Effort::default());
+    prop_assert_eq!(&outcome(in_spans(span_bytes)), &whole);
+    // Spans this short hold too few records for a block, so each record is cut and read alone.
+    prop_assert_eq!(&outcome(Effort { span_bytes: 4, ..Effort::default() }), &whole);
     Ok(())
 }
 
@@ -88,7 +91,10 @@ fn csv() -> impl Strategy<Value = String> {
         &["2024-01-31", "NULL"],
         &["03/04/2024", "25/04/2024", "2024-01-31 10:00:00", "2024-02-30", "1,2"],
     );
-    let text = mostly(&["é", "\"a\n1,2024-01-31,b\"", "\"\"\"\r\n\"", "plain"], &["\"a\"b", "\n,,\n"]);
+    let text = mostly(
+        &["é", "\"a\n1,2024-01-31,b\"", "\"\"\"\r\n\"", "plain"],
+        &["\"a\"b", "\n,,\n", "5\" disk", "\n\\N,,", "\"a\" "],
+    );
     let end = mostly(&["\n", "\r\n"], &["\r", "\n\n", "\n\u{feff}"]);
     let record = (number, date, text, end).prop_map(|(a, b, c, end)| format!("{a},{b},{c}{end}"));
     (select(&["a,b,c\n", "\u{feff}Title\r\n\r\na,b,c\r\n"][..]), prop::collection::vec(record, 0..150))
@@ -97,14 +103,19 @@ fn csv() -> impl Strategy<Value = String> {
 
 fn json() -> impl Strategy<Value = String> {
     let usual = &[r#"{"a":1,"b":"}é"}"#, r#"{"A": 22, "c": [{"d": 1}]}"#, "{}"];
+    let alike =
+        &[r#"{"a":1,"b":"}é"}"#, r#"{"a":-20,"b":"\n"}"#, r#"{"a":null,"b":""}"#, r#"{"a":0,"b":[1, {}]}"#];
     let rare = &[
         r#"{"a":1.5}"#,
         r#"{"a":"x"}"#,
         r#"{"c":[{"e":true}]}"#,
         "{\"a\":\n{\"a\":1}\n}",
         r#"{"a":1,"a":2}"#,
+        r#"{"a":01,"b":""}"#,
+        "{\"a\":1,\"b\":[\n]}",
         "{",
     ];
+    let records = |usual: &'static [&str]| prop::collection::vec(mostly(usual, rare), 1..60);
     let layouts = [
         ["", "\n", ""],
         ["\u{feff}", "\r\n", "\n\n"],
@@ -112,7 +123,7 @@ fn json() -> impl Strategy<Value = String> {
         ["[", ",", "]"],
         ["[\n", ",\n", "\n\n"],
     ];
-    (select(layouts.to_vec()), prop::collection::vec(mostly(usual, rare), 1..60))
+    (select(layouts.to_vec()), prop_oneof![records(usual), records(alike)])
         .prop_map(|([open, between, close], records)| [open, &records.join(between), close].concat())
 }
 

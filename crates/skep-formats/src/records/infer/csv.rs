@@ -11,6 +11,7 @@ use super::evidence::{FirstLine, judge};
 use super::guess::Guesses;
 use super::spans::{Effort, File, Findings, survey};
 use super::{Expected, Inferred};
+use crate::records::blocks::Block;
 use crate::records::cells::excerpt;
 use crate::records::csv::{Layout, Slot, is_null_row};
 use crate::records::file::{error_at, file_frames};
@@ -259,6 +260,20 @@ impl Findings for Guesses {
             }
         }
         Ok(())
+    }
+
+    fn add_block(&mut self, file: &File<'_>, block: &Block<'_>) -> Option<()> {
+        let null = file.format.dialect.null.as_deref();
+        let mut scratch = String::new();
+        for (place, guess) in self.columns.iter_mut().enumerate().filter(|(_, guess)| !guess.is_settled()) {
+            for row in 0..block.rows() {
+                let cell = block.cell(row, place, &mut scratch).text;
+                if !cell.is_empty() && null != Some(cell) {
+                    guess.add(cell, || format!("{}, line {}", file.path.display(), block.line(row)));
+                }
+            }
+        }
+        Some(())
     }
 
     fn absorb(&mut self, before: &Self, after: &Self) -> bool {

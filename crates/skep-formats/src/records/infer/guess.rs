@@ -160,7 +160,7 @@ impl Guess {
 
     /// Whether the column is text, whatever else it holds.
     #[inline]
-    fn is_settled(&self) -> bool {
+    pub fn is_settled(&self) -> bool {
         self.left.is_empty() && self.values + self.strays >= COUNTED_CELLS
     }
 

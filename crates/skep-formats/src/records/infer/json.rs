@@ -10,6 +10,7 @@ use super::digits::Digits;
 use super::spans::{Effort, File, Findings, survey};
 use super::{Expected, Inferred};
 use crate::Result;
+use crate::records::blocks::Block;
 use crate::records::frames::{Frame, Frames};
 use crate::records::json::syntax_problem;
 use crate::records::members::walk;
@@ -51,9 +52,17 @@ impl Keys {
         added.ok_or_else(|| format!("the objects have more than {MAX_KEYS} keys"))
     }
 
-    /// `likely` is the place after that of the last member, since most objects have their keys in one order.
     #[inline]
     fn add_member(&mut self, key: &str, json: &str, depth: usize, likely: &mut usize) -> Option<()> {
+        let place = self.place(key, likely)?;
+        self.shapes[place].1.add(json, depth + 1);
+        Some(())
+    }
+
+    /// The place of `key`, unless it is one too many. `likely` is the place after that of the last key, since most
+    /// objects have their keys in one order.
+    #[inline]
+    fn place(&mut self, key: &str, likely: &mut usize) -> Option<usize> {
         let place = match self.shapes.get(*likely) {
             Some((known, _)) if known == key || known.eq_ignore_ascii_case(key) => *likely,
             _ => *self.places.entry(key.trim().to_lowercase()).or_insert_with_key(|key| {
@@ -62,7 +71,7 @@ impl Keys {
             }),
         };
         *likely = place + 1;
-        (place < MAX_KEYS).then(|| self.shapes[place].1.add(json, depth + 1))
+        (place < MAX_KEYS).then_some(place)
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -111,6 +120,18 @@ impl Shape {
 impl Findings for Keys {
     fn add(&mut self, file: &File<'_>, frames: &Frames, frame: &Frame) -> std::result::Result<(), String> {
         self.add_object(frames.checked_text(frame, &file.format.dialect)?, 0)
+    }
+
+    fn add_block(&mut self, _: &File<'_>, block: &Block<'_>) -> Option<()> {
+        let mut likely = 0;
+        for (cell, key) in block.keys.iter().enumerate() {
+            let place = self.place(key, &mut likely)?;
+            let shape = &mut self.shapes[place].1;
+            if *shape != Shape::Text {
+                (0..block.rows()).for_each(|row| shape.add(block.json(row, cell), 1));
+            }
+        }
+        Some(())
     }
 
     fn absorb(&mut self, before: &Self, after: &Self) -> bool {

@@ -18,6 +18,7 @@ use skep_core::storage::Storage;
 
 use crate::io::is_plain;
 use crate::records::RecordFile;
+use crate::records::blocks::{Block, Cutter, ROWS_BETWEEN_TRIES};
 use crate::records::file::{Stretch, error_at};
 use crate::records::frames::{Frame, Frames, Mark};
 use crate::records::input::Input;
@@ -57,6 +58,9 @@ impl Effort<'_> {
 pub(super) trait Findings: Clone + Send + Sync {
     /// Takes account of the record that `frames` cut last, or says what is wrong with it.
     fn add(&mut self, file: &File<'_>, frames: &Frames, frame: &Frame) -> std::result::Result<(), String>;
+
+    /// Takes account of a block of records, unless something is wrong with them. Taking them again must then do no harm.
+    fn add_block(&mut self, file: &File<'_>, block: &Block<'_>) -> Option<()>;
 
     /// Takes account of the records that made `before`, an earlier state of these, into `after`. It does so, and says
     /// so, only if they showed nothing new.
@@ -215,9 +219,26 @@ impl Survey<'_> {
             _ => u64::MAX,
         };
         let mut read = Read { first: None, next: None, rows: 0 };
+        let RecordFile { layout, dialect, .. } = &file.format;
+        let mut cutter = Cutter::default();
+        // How many records to take one by one before trying for a block. The first gives the span its mark.
+        let mut singly = 1;
         while input.fill(&mut frames)? {
             self.effort.check()?;
-            while let Some(frame) = frames.next() {
+            loop {
+                if singly == 0 {
+                    if let Some(block) = cutter.cut(&mut frames, layout.as_ref(), dialect, span.bytes.end)
+                        && findings.add_block(file, &block).is_some()
+                    {
+                        read.rows += block.rows() as u64;
+                        let length = block.length();
+                        frames.advance(length);
+                        continue;
+                    }
+                    singly = ROWS_BETWEEN_TRIES;
+                }
+                let Some(frame) = frames.next() else { break };
+                singly -= 1;
                 let mark = frames.mark(&frame);
                 read.first.get_or_insert(mark);
                 if mark.offset >= span.bytes.end && frame.is_sound() {
@@ -229,6 +250,7 @@ impl Survey<'_> {
                     .map_err(|problem| error_at(file.path, frame.line, problem))?;
                 read.rows += 1;
             }
+            singly = usize::from(read.first.is_none());
             if frames.received() > limit {
                 return Ok(Read { first: None, next: None, rows: 0 });
             }
