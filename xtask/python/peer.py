@@ -15,7 +15,9 @@ Rows = Iterable[Iterable[object]]
 Engine = Callable[[Operation], Rows]
 
 # NULL sorts as it does in Hive.
-DUCKDB_SETTINGS = "SET enable_progress_bar = false; SET default_null_order = 'nulls_last_on_asc_first_on_desc'"
+DUCKDB_SETTINGS = (
+    "SET enable_progress_bar = false; SET default_null_order = 'nulls_last_on_asc_first_on_desc'"
+)
 
 # Each engine imports its own packages, so that no other's count toward its memory.
 
@@ -42,7 +44,9 @@ def duckdb_parquet(directory: Path) -> Engine:
             table, column = operation["table"], operation["column"]
             # Rows in order make one file for each partition.
             rows = f"FROM '{operation['file']}' ORDER BY {column}"
-            connection.execute(f"COPY ({rows}) TO '{directory / table}' (FORMAT parquet, PARTITION_BY {column})")
+            connection.execute(
+                f"COPY ({rows}) TO '{directory / table}' (FORMAT parquet, PARTITION_BY {column})"
+            )
             files = f"read_parquet('{directory / table}/*/*.parquet', hive_partitioning = true)"
             connection.execute(f"CREATE VIEW {table} AS FROM {files}")
             return []
