@@ -1,6 +1,6 @@
 //! Keeps nested expressions from growing exponentially.
 //!
-//! `nullif(x, 0)` is bound as `CASE WHEN x = 0 THEN NULL ELSE x END`, which DataFusion can see through. But that has
+//! `x BETWEEN 1 AND 9` is bound as `x >= 1 AND x <= 9`, which DataFusion can see through. But that has
 //! two copies of `x`, so ten levels have a thousand. Where `x` is large, the same form is bound over a column that
 //! stands for it, and is hidden in a kernel that has `x` as an argument.
 

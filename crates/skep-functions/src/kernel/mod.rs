@@ -9,7 +9,7 @@ mod repeats;
 mod tests;
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -22,8 +22,12 @@ use skep_values::{Builder, Column, Tz, Value};
 
 pub(crate) use self::operands::{Operands, Outcome, Prepared, Rows, Texts, row_count};
 pub(crate) use self::repeats::once_per_value;
+use crate::once::exceed;
 use crate::recipe::{Recipe, stand_ins};
 use crate::{Env, Result, Typed};
+
+/// A kernel whose arguments have more nodes than this does not spell them out in its name.
+const NAMED_NODES: usize = 32;
 
 impl Typed {
     /// An expression computed by `run`, which gets one array for each argument. A constant argument is an
@@ -46,9 +50,12 @@ impl Typed {
             return Ok(Self::new(Expr::Literal(ScalarValue::try_from_array(&array, 0)?, None), ty));
         }
         let stand_ins = stand_ins(&args);
-        let (exprs, args) = args.into_iter().map(|arg| (arg.expr, arg.ty)).unzip();
+        let (exprs, args): (Vec<_>, _) = args.into_iter().map(|arg| (arg.expr, arg.ty)).unzip();
         let carrier = ty.to_arrow(recipe.form());
+        let digest =
+            exceed(&exprs, NAMED_NODES).then(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(&exprs));
         let kernel = Kernel {
+            digest,
             identity: Identity { name: recipe.name(&ty), args, ty: ty.clone(), carrier },
             signature: Signature::variadic_any(Volatility::Immutable),
             run: Box::new(run),
@@ -126,6 +133,9 @@ pub(crate) struct Identity {
 
 pub(crate) struct Kernel {
     pub identity: Identity,
+    /// Stands for large arguments in its column's name. DataFusion makes the name of every level whenever it asks for an
+    /// expression's type, so full names would make planning cubic in the depth.
+    digest: Option<u64>,
     signature: Signature,
     run: Box<Run>,
     /// With the fields below, what it was bound from.
@@ -157,6 +167,17 @@ impl Hash for Kernel {
 impl ScalarUDFImpl for Kernel {
     fn name(&self) -> &str {
         &self.identity.name
+    }
+
+    fn schema_name(&self, args: &[Expr]) -> datafusion::error::Result<String> {
+        Ok(match self.digest {
+            Some(digest) => format!("{}(#{digest:016x})", self.name()),
+            None => format!(
+                "{}({})",
+                self.name(),
+                Vec::from_iter(args.iter().map(|arg| arg.schema_name().to_string())).join(",")
+            ),
+        })
     }
 
     fn signature(&self) -> &Signature {

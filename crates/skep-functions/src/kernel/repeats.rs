@@ -65,7 +65,7 @@ impl Repeats {
 
     /// `None` if more than half of `keys` are distinct, or look as if they will be.
     fn find<K: Copy + Eq>(keys: &[K], nulls: Option<&NullBuffer>, bits: impl Fn(K) -> u64) -> Option<Self> {
-        // Each slot has the code of the last value that hashed to it. One that is pushed out gets a second code.
+        // A hash table of codes, which is never more than a quarter full.
         let mut slots = vec![NONE; (2 * keys.len()).next_power_of_two()];
         let shift = u64::BITS - slots.len().ilog2();
         let mut null_code = NONE;
@@ -73,9 +73,12 @@ impl Repeats {
         let mut codes = Vec::with_capacity(keys.len());
         for (row, key) in keys.iter().enumerate() {
             let is_null = nulls.is_some_and(|nulls| nulls.is_null(row));
-            let slot = (bits(*key).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> shift) as usize;
+            let mut slot = (bits(*key).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> shift) as usize;
+            while slots[slot] != NONE && keys[firsts[slots[slot] as usize] as usize] != *key {
+                slot = (slot + 1) & (slots.len() - 1);
+            }
             let code = if is_null { &mut null_code } else { &mut slots[slot] };
-            if *code == NONE || !is_null && keys[firsts[*code as usize] as usize] != *key {
+            if *code == NONE {
                 *code = firsts.len() as u32;
                 firsts.push(row as u32);
                 let is_varied = row < TRIAL_ROWS && firsts.len() > TRIAL_ROWS - LEAST_REPEATS;

@@ -18,7 +18,7 @@ use crate::{Env, Result, Typed, column, library};
 /// Calls, with a letter for the kind of each argument.
 const CALLS: &str = "rlike:tp regexp_extract:tpi regexp_replace:tpr split:tp str_to_map:tpp get_json_object:jq \
     concat:ttt concat_ws:tat upper:t lower:t substr:tii instr:tt locate:tti replace:ttt lpad:tit rpad:tit \
-    translate:ttt year:d year:s quarter:d month:s day:d weekofyear:d dayofweek:d hour:s minute:w second:s \
+    translate:ttt initcap:t nullif:tt nullif:mi year:d year:s quarter:d month:s day:d weekofyear:d dayofweek:d hour:s minute:w second:s \
     date_add:di date_sub:wi datediff:dw last_day:d next_day:du trunc:du add_months:sif months_between:ss \
     date_format:sf from_unixtime:lf unix_timestamp:wf unix_timestamp:s from_utc_timestamp:sz to_utc_timestamp:sz \
     round:mi round:xi round:li bround:xi trunc:mi floor:m floor:x ceil:x abs:m abs:l abs:x sqrt:x log:xx pow:xi \

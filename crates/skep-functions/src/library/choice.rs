@@ -1,4 +1,4 @@
-//! The kernels that pick one of their arguments for each row: `coalesce`, `greatest` and `least`.
+//! The kernels that pick one of their arguments for each row: `coalesce`, `nullif`, `greatest` and `least`.
 
 use std::sync::Arc;
 
@@ -50,6 +50,12 @@ fn fill_numbers<T: ArrowPrimitiveType>(
         None => None,
     };
     Arc::new(PrimitiveArray::<T>::new(filled.into(), nulls).with_data_type(values.data_type().clone()))
+}
+
+/// The first argument, or `NULL` where the second is true.
+pub(super) fn null_where(a: &Operands<'_>) -> Result<ArrayRef> {
+    let values = spread(&a.arrays[0], a.rows())?;
+    Ok(arrow::compute::nullif(&values, spread(&a.arrays[1], a.rows())?.as_boolean())?)
 }
 
 /// `greatest` or `least` of numbers, dates or times.

@@ -35,13 +35,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
         if f.has_large(0) {
             return f.once();
         }
-        let null = Typed::literal(Value::Null, value.ty.clone())?;
-        choose(
-            vec![(comparing(&f, value, Comparison::Equal, unless)?, null)],
-            Some(value.clone()),
-            f.env,
-            f.at,
-        )
+        let is_equal = comparing(&f, value, Comparison::Equal, unless)?;
+        if value.ty.is_nested() || value.ty == HiveType::Void {
+            let null = Typed::literal(Value::Null, value.ty.clone())?;
+            return choose(vec![(is_equal, null)], Some(value.clone()), f.env, f.at);
+        }
+        super::bind("#null_where", vec![value.clone(), Typed::boolean(is_equal)], f.env, f.at)
+    }),
+    ("#null_where", |f| {
+        let ty = f.ty(0);
+        f.takes(&[ty.clone(), BOOLEAN])?.arrays(ty, choice::null_where)
     }),
     ("between", |f| {
         let [value, low, high] = &f.args[..] else { return f.wrong("a value and two bounds") };

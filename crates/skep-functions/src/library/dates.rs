@@ -2,14 +2,14 @@
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{DatePart, date_part};
-use arrow::datatypes::{Date32Type, Decimal128Type, Int32Type, Int64Type};
-use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, Timelike, Weekday};
+use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type};
+use chrono::{Datelike, Days, NaiveDate, Weekday};
 use skep_core::HiveType;
 use skep_values::java_time::{Parser, Printer};
 use skep_values::{Tz, Value, parse, time};
 
 use super::rounding::{Rounding, round};
-use super::{Args, BOOLEAN, Call, DATE, DOUBLE, Function, INT, LONG, TEXT, TIMESTAMP};
+use super::{BOOLEAN, Call, DATE, DOUBLE, Function, INT, LONG, TEXT, TIMESTAMP};
 use crate::kernel::{Operands, Prepared, Texts};
 use crate::{Result, Typed};
 
@@ -53,7 +53,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     ("months_between", |f| {
-        f.takes_from(2, &[TIMESTAMP, TIMESTAMP, BOOLEAN])?.rows(DOUBLE, |a| months_between(a).into())
+        f.takes_from(2, &[TIMESTAMP, TIMESTAMP, BOOLEAN])?.costly(DOUBLE, |a| {
+            let ends = a.wide(0);
+            let starts = a.wide(1);
+            let roundings = (a.arrays.len() > 2).then(|| a.values(2));
+            a.to_numbers::<Float64Type>(|row| {
+                let months = months_between(ends.at(row), starts.at(row))?;
+                let is_exact = roundings.as_ref().is_some_and(|flags| flags.at(row) == Value::Boolean(false));
+                Some(if is_exact { months } else { (months * 1e8).round() / 1e8 })
+            })
+        })
     }),
     ("trunc", |f| match f.ty(0).is_numeric() {
         true => round(f, Rounding::Down),
@@ -94,12 +103,10 @@ fn known(days: i32) -> Option<i32> {
     time::is_date(days).then_some(days)
 }
 
-fn wall(a: Args<'_>, index: usize) -> Option<NaiveDateTime> {
-    if let Value::Timestamp(nanos) = a[index] { time::datetime(nanos) } else { None }
-}
-
 fn part(f: Call<'_>, part: DatePart, of: HiveType) -> Result<Typed> {
-    let (name, recipe, env) = (f.name, f.recipe.clone(), f.env);
+    let name = f.name;
+    let recipe = f.recipe.clone();
+    let env = f.env;
     let arg = match f.ty(0) {
         own @ (HiveType::IntervalYearMonth | HiveType::IntervalDayTime) => {
             return f.takes(&[own])?.rows(INT, move |a| interval_part(&a[0], part));
@@ -227,16 +234,17 @@ fn add_months(wall: i128, months: i32) -> Option<i128> {
     Some(i128::from(moved.to_epoch_days()) * time::DAY + i128::from(clock))
 }
 
-fn months_between(a: Args<'_>) -> Option<f64> {
-    let (end, start) = (wall(a, 0)?, wall(a, 1)?);
-    let months = f64::from((end.year() - start.year()) * 12 + end.month() as i32 - start.month() as i32);
-    let at_end = |time: NaiveDateTime| month_end(time.date()) == Some(time.date());
-    if end.day() == start.day() || (at_end(end) && at_end(start)) {
+fn months_between(end: i128, start: i128) -> Option<f64> {
+    let (end_year, end_month, end_day) = time::civil(time::day_of(end))?;
+    let (start_year, start_month, start_day) = time::civil(time::day_of(start))?;
+    let months = f64::from((end_year - start_year) * 12 + end_month as i32 - start_month as i32);
+    let ends_month = |wall| matches!(time::civil(time::day_of(wall) + 1), Some((_, _, 1)));
+    if end_day == start_day || (end_day >= 28 && ends_month(end) && ends_month(start)) {
         return Some(months);
     }
-    let into_month = |time: NaiveDateTime| f64::from(time.day() * 86_400 + time.num_seconds_from_midnight());
-    let exact = months + (into_month(end) - into_month(start)) / (31.0 * 86_400.0);
-    Some(if a.get(2) == Some(&Value::Boolean(false)) { exact } else { (exact * 1e8).round() / 1e8 })
+    let into_month =
+        |day: u32, wall| (i64::from(day) * 86_400 + time::split(wall).0.rem_euclid(86_400)) as f64;
+    Some(months + (into_month(end_day, end) - into_month(start_day, start)) / (31.0 * 86_400.0))
 }
 
 fn next_day(start: NaiveDate, weekday: &str) -> Option<NaiveDate> {

@@ -129,7 +129,7 @@ fn binary(f: Call<'_>, apply: fn(f64, f64) -> Option<f64>) -> Result<Typed> {
 /// The remainder that has the divisor's sign.
 fn positive_remainder(f: Call<'_>) -> Result<Typed> {
     let [value, divisor] = &f.args[..] else { return f.wrong("two numbers") };
-    let (env, at) = (f.env, f.at);
+    let Call { env, at, .. } = f;
     if let Some(ty) = common_type(&value.ty, &divisor.ty).filter(HiveType::is_integer) {
         let remainder = f.takes(&[LONG, LONG])?.arrays(LONG, |a| {
             let values = a.longs(0);

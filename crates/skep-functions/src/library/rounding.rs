@@ -1,6 +1,8 @@
 //! `round`, `bround`, `floor`, `ceil`, and `trunc` of a number.
 
-use arrow::array::ArrayRef;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Decimal128Array};
 use arrow::datatypes::{Decimal128Type, Float64Type, Int64Type};
 use skep_core::{HiveType, POWERS_OF_TEN};
 use skep_values::{Value, decimal, parse};
@@ -48,6 +50,26 @@ impl Rounding {
         if kept == 0 || zeros == 0 { Some(kept) } else { decimal::shift(kept, u8::try_from(zeros).ok()?) }
     }
 
+    /// [`drop_digits`](Self::drop_digits) for a whole array, if its values are narrow.
+    fn drop_narrow_digits(
+        self,
+        values: &Decimal128Array,
+        dropped: u8,
+        precision: u8,
+    ) -> Option<Decimal128Array> {
+        let carry = |is_negative: bool, unit: u64| match self {
+            Self::HalfUp => unit / 2,
+            Self::Floor => u64::from(is_negative) * (unit - 1),
+            Self::Ceiling => u64::from(!is_negative) * (unit - 1),
+            Self::Down | Self::HalfEven => 0,
+        };
+        if self == Self::HalfEven {
+            None
+        } else {
+            decimal::drop_narrow_digits(values, dropped, precision, carry)
+        }
+    }
+
     /// As Java does it: on the double's shortest decimal spelling.
     #[inline]
     fn double(self, value: f64, places: i64) -> f64 {
@@ -91,6 +113,13 @@ pub(super) fn round(f: Call<'_>, rounding: Rounding) -> Result<Typed> {
             let may_carry = rounding != Rounding::Down && places.is_none_or(|places| places < scale.into());
             let new_precision = (precision - scale + u8::from(may_carry) + new_scale).clamp(1, 38);
             f.arrays(HiveType::Decimal(new_precision, new_scale), move |a| {
+                if places == Some(new_scale.into())
+                    && let Some(dropped) = scale.checked_sub(new_scale)
+                    && let Some(rounded) =
+                        rounding.drop_narrow_digits(a.arrays[0].as_primitive(), dropped, new_precision)
+                {
+                    return Ok(Arc::new(rounded.with_data_type(a.carrier.clone())));
+                }
                 round_decimals(a, rounding, scale, new_precision, new_scale)
             })
         }
@@ -152,6 +181,19 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
+
+    #[test]
+    fn narrow_decimals_round_together_as_each_does_alone() {
+        let values = Decimal128Array::from_iter_values((-260..260).chain([1 << 61, -(1 << 61)]));
+        for rounding in [Rounding::HalfUp, Rounding::Floor, Rounding::Ceiling, Rounding::Down] {
+            for dropped in [0, 1, 2, 18] {
+                let alone =
+                    values.values().iter().map(|digits| rounding.drop_digits(*digits, dropped.into()));
+                let together = rounding.drop_narrow_digits(&values, dropped, 20).unwrap();
+                assert!(alone.eq(together.values().iter().copied()), "{rounding:?} {dropped}");
+            }
+        }
+    }
 
     #[test]
     fn a_double_rounds_as_its_spelling_does() {

@@ -47,10 +47,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
                 let taken = text::slice(a.bytes(0).len(), a.int(1), a.int_or(2, i32::MAX.into()));
                 Value::Bytes(a.bytes(0)[taken].into())
             }),
-            _ if f.args.iter().skip(1).all(from_start) => {
+            // Such a position may be beyond the range of an `int`.
+            _ if f.args.iter().skip(1).all(from_start) && f.args.iter().skip(1).any(|arg| arg.ty == LONG) => {
                 f.takes_from(2, &[TEXT, LONG, LONG])?.native(unicode::substr(), TEXT)
             }
-            _ => f.takes_from(2, &[TEXT, INT, INT])?.arrays(TEXT, text::substr),
+            _ => f.takes_from(2, &[TEXT, INT, INT])?.costly(TEXT, text::substr),
         }
     }),
     ("left", |f| f.takes(&[TEXT, LONG])?.native(unicode::left(), TEXT)),
@@ -72,18 +73,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("rpad", |f| f.takes(&[TEXT, INT, TEXT])?.costly(TEXT, |a| text::pad(a, Side::Right))),
     ("repeat", |f| f.takes(&[TEXT, INT])?.try_rows(TEXT, |a| repeated(a.text(0), a.int(1)).map(Value::from))),
     ("space", |f| f.takes(&[INT])?.try_rows(TEXT, |a| repeated(" ", a.int(0)).map(Value::from))),
-    ("initcap", |f| {
-        f.takes(&[TEXT])?.rows(TEXT, |a| {
-            let lower = a.text(0).to_lowercase();
-            let words = lower.split_inclusive(char::is_whitespace);
-            words
-                .flat_map(|word| {
-                    word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1))
-                })
-                .collect::<String>()
-                .into()
-        })
-    }),
+    ("initcap", |f| f.takes(&[TEXT])?.costly(TEXT, text::initcap)),
     ("ascii", |f| {
         f.takes(&[TEXT])?.rows(INT, |a| a.bytes(0).first().map_or(0, |byte| i32::from(*byte as i8)).into())
     }),

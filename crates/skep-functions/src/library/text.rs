@@ -95,6 +95,24 @@ fn change_case(a: &Operands<'_>, ascii: impl Fn(&mut str), any: impl Fn(&str) ->
     })
 }
 
+/// Each word with a capital, and the rest of it in lower case.
+pub(super) fn initcap(a: &Operands<'_>) -> Result<ArrayRef> {
+    let texts = a.texts(0);
+    a.to_texts(|row, out| {
+        out.push_with(|out| {
+            let mut starts_word = true;
+            for c in texts.at(row).to_lowercase().chars() {
+                match starts_word {
+                    true if c.is_ascii() => out.push(c.to_ascii_uppercase()),
+                    true => out.extend(c.to_uppercase()),
+                    false => out.push(c),
+                }
+                starts_word = c.is_whitespace();
+            }
+        });
+    })
+}
+
 #[inline]
 fn length(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.chars().count() }
@@ -132,6 +150,10 @@ pub(super) fn substr(a: &Operands<'_>) -> Result<ArrayRef> {
     let counts = a.ints_or(2, &i32::MAX);
     a.to_texts(|row, out| {
         let text = texts.at(row);
+        if let (start @ 1.., count @ 0..) = (starts.at(row), counts.at(row)) {
+            let rest = &text[prefix(text, start as usize - 1).len()..];
+            return out.push(prefix(rest, count as usize));
+        }
         let length = length(text);
         let taken = slice(length, starts.at(row).into(), counts.at(row).into());
         if length == text.len() {

@@ -103,7 +103,12 @@ fn of_decimals(
     match *to {
         HiveType::Decimal(precision, scale) => {
             let always_fits = scale >= from_scale && precision - scale >= from_precision - from_scale;
-            if !always_fits {
+            if scale < from_scale
+                && let Some(rounded) =
+                    decimal::drop_narrow_digits(values, from_scale - scale, precision, |_, unit| unit / 2)
+            {
+                return wide(rounded, to);
+            } else if !always_fits {
                 return wide(each(values, |digits| decimal::fit((digits, from_scale), precision, scale)), to);
             }
             match POWERS_OF_TEN[usize::from(scale - from_scale)] {

@@ -7,9 +7,9 @@
 //! Trying every spelling is slow, so it is done once for each [`Pattern`] of the usual cells.
 
 use skep_core::HiveType;
-use skep_values::parse::{self, Plain};
 
 use super::digits::{DOUBLE_DIGITS, Digits};
+use super::pattern::{Pattern, Patterns};
 use crate::records::cells::{advice, excerpt};
 use crate::records::csv::is_null_word;
 use crate::records::spelling::{Meaning, PLAIN_DATE, PLAIN_NUMBER, SPELLINGS, Spelling, starts_with_year};
@@ -25,52 +25,6 @@ fn is_code(cell: &str) -> bool {
 /// Whether `cell` is a number, a date or a truth value in some spelling.
 pub(super) fn is_value(cell: &str) -> bool {
     SPELLINGS.iter().any(|spelling| spelling.read(cell).is_some())
-}
-
-/// A kind of cell, of which the second tells a guess nothing that the first did not.
-#[derive(Clone, Copy)]
-enum Pattern {
-    /// `true` or `false`.
-    Boolean,
-    /// `2024-01-31`.
-    Date,
-    /// `2024-01-31 10:00:00`, with no zone.
-    Time,
-    /// A plain number with so many digits before and after the point.
-    Number { whole: u8, scale: u8, starts_with_zero: bool },
-}
-
-/// A set of patterns, with a bit for each.
-#[derive(Clone)]
-struct Patterns([u32; 38]);
-
-impl Pattern {
-    #[inline]
-    fn of(cell: &str) -> Option<Self> {
-        if let Some(Plain { whole, scale, is_negative, .. }) = Plain::read(cell) {
-            let starts_with_zero = cell.as_bytes()[usize::from(is_negative)] == b'0';
-            return Some(Self::Number { whole, scale, starts_with_zero });
-        } else if !starts_with_year(cell) {
-            return matches!(cell, "true" | "false").then_some(Self::Boolean);
-        }
-        match parse::date_prefix(cell)?.1 {
-            "" => Some(Self::Date),
-            clock => parse::time_prefix(clock.strip_prefix([' ', 'T'])?)?.1.is_empty().then_some(Self::Time),
-        }
-    }
-
-    /// Its word among [`Patterns`], and its bit in that.
-    #[inline]
-    fn place(self) -> (usize, u32) {
-        match self {
-            Self::Boolean => (0, 1),
-            Self::Date => (0, 2),
-            Self::Time => (0, 4),
-            Self::Number { whole, scale, starts_with_zero } => {
-                (2 * usize::from(whole) + usize::from(starts_with_zero), 1 << scale)
-            }
-        }
-    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -132,7 +86,7 @@ impl Guess {
             doubt: None,
             must_stay_text: false,
             has_plain_space: false,
-            seen: Patterns([0; 38]),
+            seen: Patterns::new(),
             is_used: false,
         }
     }
@@ -144,17 +98,17 @@ impl Guess {
             return;
         }
         let pattern = Pattern::of(cell);
-        if pattern.map(Pattern::place).is_some_and(|(word, bit)| self.seen.0[word] & bit != 0) {
+        if pattern.is_some_and(|pattern| self.seen.contains(pattern)) {
             self.values += 1;
             return;
         }
         self.try_spellings(cell.trim(), &place);
         // Whether a double keeps a long number depends on its very digits, until one has not been kept.
         let is_long = matches!(pattern, Some(Pattern::Number { whole, scale, .. }) if i64::from(whole + scale) > DOUBLE_DIGITS);
-        if let Some((word, bit)) = pattern.map(Pattern::place)
+        if let Some(pattern) = pattern
             && (!is_long || self.left.iter().all(|candidate| candidate.digits.is_outside_double()))
         {
-            self.seen.0[word] |= bit;
+            self.seen.insert(pattern);
         }
     }
 

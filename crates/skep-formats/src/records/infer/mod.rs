@@ -7,6 +7,7 @@ mod digits;
 mod evidence;
 mod guess;
 mod json;
+mod pattern;
 mod spans;
 
 use std::path::PathBuf;

@@ -1,14 +1,14 @@
 //! Decimal arithmetic by Hive's rules: its result types, rounding half away from zero, and `NULL` on
 //! overflow or division by zero. Matches Hive's `GenericUDFOPPlus` and its siblings.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Decimal128Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, i256};
-use skep_core::{HiveType, POWERS_OF_TEN};
+use skep_core::POWERS_OF_TEN;
 
+use super::{fits, largest_narrow_size, shift};
 use crate::arrays::numbers;
 
 /// The scale that a result keeps however many integer digits it needs.
@@ -23,130 +23,6 @@ pub enum Operation {
     Multiply,
     Divide,
     Remainder,
-}
-
-/// The precision and scale of the narrowest decimal that holds every value of `ty`.
-pub fn shape(ty: &HiveType) -> Option<(u8, u8)> {
-    match ty {
-        HiveType::TinyInt => Some((3, 0)),
-        HiveType::SmallInt => Some((5, 0)),
-        HiveType::Int => Some((10, 0)),
-        HiveType::BigInt => Some((19, 0)),
-        HiveType::Decimal(precision, scale) => Some((*precision, *scale)),
-        _ => None,
-    }
-}
-
-/// How many digits `value` has.
-pub fn digits(value: i128) -> u8 {
-    value.unsigned_abs().checked_ilog10().map_or(1, |log| log as u8 + 1)
-}
-
-/// Whether `value` has at most `precision` digits.
-#[inline]
-pub fn fits(value: i128, precision: u8) -> bool {
-    value.unsigned_abs() < POWERS_OF_TEN[usize::from(precision)].unsigned_abs()
-}
-
-/// `value` over ten to the `exponent`, rounded toward zero, and the remainder.
-#[inline]
-pub fn divide(value: i128, exponent: u8) -> (i128, i128) {
-    let unit = POWERS_OF_TEN[usize::from(exponent)];
-    // Dividing 128 bits is many times slower, and dividing by a constant is a multiplication.
-    let quotient = match (i64::try_from(value), exponent) {
-        (_, 0) => value,
-        (Ok(narrow), 1) => (narrow / 10).into(),
-        (Ok(narrow), 2) => (narrow / 100).into(),
-        (Ok(narrow), ..=18) => (narrow / unit as i64).into(),
-        _ => value / unit,
-    };
-    (quotient, value - quotient * unit)
-}
-
-/// `value` times ten to the `exponent`, unless that overflows.
-#[inline]
-pub fn shift(value: i128, exponent: u8) -> Option<i128> {
-    let factor = *POWERS_OF_TEN.get(usize::from(exponent))?;
-    match i64::try_from(value) {
-        Ok(narrow) if exponent <= 18 => Some(i128::from(narrow) * i128::from(factor as i64)),
-        _ => value.checked_mul(factor),
-    }
-}
-
-/// The digits of a decimal at another scale.
-#[inline]
-pub fn rescale(value: i128, from: u8, to: u8) -> Option<i128> {
-    if to >= from {
-        return shift(value, to - from);
-    }
-    let (kept, rest) = divide(value, from - to);
-    Some(kept + value.signum() * i128::from(rest.abs() >= POWERS_OF_TEN[usize::from(from - to)] >> 1))
-}
-
-/// The digits of a decimal, given with its own scale, as a `decimal(precision, scale)`.
-#[inline]
-pub fn fit((value, own_scale): (i128, u8), precision: u8, scale: u8) -> Option<i128> {
-    rescale(value, own_scale, scale).filter(|digits| fits(*digits, precision))
-}
-
-/// The powers of ten that the shortcuts for doubles use. Each is an exact double.
-const DOUBLE_POWERS: [f64; 19] =
-    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18];
-
-/// The double nearest to a decimal.
-#[inline]
-pub fn to_double(value: i128, scale: u8) -> f64 {
-    match DOUBLE_POWERS.get(usize::from(scale)) {
-        // Both are exact doubles, so their quotient is correctly rounded.
-        Some(power) if value.unsigned_abs() <= 1 << 53 => value as i64 as f64 / power,
-        _ => text(value, scale).parse().expect("a decimal's text is a number"),
-    }
-}
-
-/// For rounding the shortest spelling of `size`, which is not negative, to the nearest digits at `scale`: the lower
-/// of the two candidates, and how the spelling compares with the point halfway between them. `None` if it is too long.
-///
-/// The halfway point has at most 15 digits, so it is the shortest spelling of its own double. Comparing the doubles
-/// therefore compares the spellings.
-#[inline]
-pub fn halfway(size: f64, scale: u8) -> Option<(i64, Ordering)> {
-    let power = DOUBLE_POWERS[..=15].get(usize::from(scale))?;
-    let lower = Some(size * power).filter(|scaled| *scaled < 1e13)? as i64;
-    Some((lower, size.partial_cmp(&((lower as f64 + 0.5) / power))?))
-}
-
-/// A decimal's text, with exactly `scale` digits after the point.
-pub fn text(value: i128, scale: u8) -> String {
-    let mut text = String::new();
-    write(&mut text, value, scale);
-    text
-}
-
-/// Appends [`text`] to `out`.
-pub fn write(out: &mut String, value: i128, scale: u8) {
-    let mut buffer = itoa::Buffer::new();
-    let digits = match u64::try_from(value.unsigned_abs()) {
-        Ok(narrow) => buffer.format(narrow),
-        Err(_) => buffer.format(value.unsigned_abs()),
-    };
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale.into()));
-    if value < 0 {
-        out.push('-');
-    }
-    out.push_str(if whole.is_empty() { "0" } else { whole });
-    if scale > 0 {
-        out.push('.');
-        (fraction.len()..scale.into()).for_each(|_| out.push('0'));
-        out.push_str(fraction);
-    }
-}
-
-/// The same number without trailing zeros after the point.
-pub fn normalize(mut value: i128, mut scale: u8) -> (i128, u8) {
-    while scale > 0 && value % 10 == 0 {
-        (value, scale) = (value / 10, scale - 1);
-    }
-    (value, scale)
 }
 
 impl Operation {
@@ -186,6 +62,11 @@ impl Operation {
         let nulls = NullBuffer::union(nulls(left).as_ref(), nulls(right).as_ref());
         let results = match self.apply_narrow(left, right, (precision, scale)) {
             Some(values) => Decimal128Array::new(values.into(), nulls),
+            None if let Some(quotients) =
+                self.divide_narrow(left, right, nulls.as_ref(), (precision, scale)) =>
+            {
+                quotients
+            }
             None => {
                 let s1 = left.scale() as u8;
                 let s2 = right.scale() as u8;
@@ -227,6 +108,31 @@ impl Operation {
             }
             _ => None,
         }
+    }
+
+    /// The quotients, if this is a division in which every step fits 64 bits.
+    fn divide_narrow(
+        self,
+        left: &Decimal128Array,
+        right: &Decimal128Array,
+        nulls: Option<&NullBuffer>,
+        (precision, scale): (u8, u8),
+    ) -> Option<Decimal128Array> {
+        let exponent =
+            (scale + right.scale() as u8).checked_sub(left.scale() as u8).filter(|_| self == Self::Divide)?;
+        let factor = i64::try_from(*POWERS_OF_TEN.get(usize::from(exponent))?).ok()?;
+        let largest = i64::try_from(largest_narrow_size(left)?).ok()?.checked_mul(factor)?;
+        largest_narrow_size(right).filter(|_| fits(largest.into(), precision))?;
+        let rows = if left.len() == 1 { right.len() } else { left.len() };
+        let at = |side: &[i128], row: usize| side[row.min(side.len() - 1)] as i64;
+        let (left, right) = (&left.values()[..], &right.values()[..]);
+        Some(numbers(rows, nulls, |row| {
+            let dividend = at(left, row) * factor;
+            let divisor = at(right, row);
+            let size = (dividend.unsigned_abs() + divisor.unsigned_abs() / 2)
+                .checked_div(divisor.unsigned_abs())? as i64;
+            Some(i128::from(if (dividend < 0) == (divisor < 0) { size } else { -size }))
+        }))
     }
 
     /// One result at `scale`.
@@ -310,7 +216,40 @@ fn combine<T>(left: &[i128], right: &[i128], each: impl Fn(i128, i128) -> T) -> 
 
 #[cfg(test)]
 mod tests {
+    use arrow::array::AsArray;
+    use arrow::datatypes::Decimal128Type;
+
     use super::Operation::*;
+    use super::*;
+
+    #[test]
+    fn the_shortcuts_for_arrays_give_what_256_bits_give() {
+        let array = |values: &[Option<i128>], (precision, scale): (u8, u8)| {
+            Decimal128Array::from(values.to_vec()).with_precision_and_scale(precision, scale as i8).unwrap()
+        };
+        let small = [Some(0), Some(1), Some(-5), None, Some(15), Some(-99_999), Some(3), Some(-2)];
+        let shapes = [(5, 0), (7, 2), (18, 9), (38, 10)];
+        for operation in [Add, Subtract, Multiply, Divide, Remainder] {
+            for (left, right) in shapes.iter().flat_map(|left| shapes.map(|right| (*left, right))) {
+                let result = operation.result_shape(left, right);
+                let exact = |a: Option<i128>, b: Option<i128>| {
+                    operation
+                        .in_256_bits(a?, left.1, b?, right.1, result.1)
+                        .filter(|value| fits(*value, result.0))
+                };
+                for constant in small {
+                    let found = operation.apply(&array(&small, left), &array(&[constant], right), result);
+                    assert!(
+                        found.as_primitive::<Decimal128Type>().iter().eq(small.map(|a| exact(a, constant)))
+                    );
+                    let found = operation.apply(&array(&[constant], left), &array(&small, right), result);
+                    assert!(
+                        found.as_primitive::<Decimal128Type>().iter().eq(small.map(|b| exact(constant, b)))
+                    );
+                }
+            }
+        }
+    }
 
     #[test]
     fn results_in_128_bits_are_those_in_256() {
