@@ -60,6 +60,10 @@ fn same(expected: &str, found: &str) -> bool {
 /// Also takes a date for its midnight, and numbers that share nine digits unless both have the same short scale.
 fn alike(expected: &str, found: &str) -> bool {
     let [expected, found] = [expected, found].map(|text| text.strip_suffix(" 00:00:00").unwrap_or(text));
+    // Division by zero is NULL in Hive.
+    if matches!((expected, found), ("nan" | "inf" | "-inf", "NULL")) {
+        return true;
+    }
     let is_long = |text: &str| text.split_once('.').is_some_and(|(_, digits)| digits.len() > 6);
     match (expected.parse::<f64>(), found.parse::<f64>()) {
         (Ok(a), Ok(b)) if (is_long(expected) || is_long(found)) && (a - b).abs() <= 1e-9 * a.abs() => true,
