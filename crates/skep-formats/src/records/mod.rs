@@ -10,14 +10,18 @@
 //! Invariant: however the bytes are cut into pieces, the same records come out with the same numbers. One
 //! that does not fit is reported whole, and costs no other record.
 
+mod blocks;
 mod cells;
+mod columns;
 mod csv;
 mod dialect;
 mod file;
 mod frames;
 mod header;
 mod infer;
+mod input;
 mod json;
+mod members;
 mod spelling;
 mod splitter;
 
@@ -31,11 +35,11 @@ use self::cells::{Cells, Outcome};
 use self::csv::Layout;
 pub use self::csv::{NULL_ROW, null_row};
 pub use self::dialect::{Caller, Conventions, DateOrder, Dialect, OptionError, Syntax};
-pub use self::file::RecordFile;
+pub use self::file::{Part, RecordFile};
 use self::frames::{Frame, Frames};
 use self::header::HeaderSearch;
-pub use self::infer::{Expected, Inferred, infer};
-use crate::rows::BATCH_ROWS;
+pub use self::infer::{Effort, Expected, Inferred, infer};
+use crate::rows::{BATCH_BYTES, BATCH_ROWS};
 use crate::{Remarks, Result};
 
 /// The longest record of a feed, of however many lines.
@@ -208,6 +212,10 @@ impl Decoder {
 
     /// The next good records, or the next bad one, or `None` if no complete record is left.
     pub fn decode(&mut self) -> Result<Option<Decoded>> {
+        self.decode_at_most(BATCH_ROWS)
+    }
+
+    fn decode_at_most(&mut self, rows: usize) -> Result<Option<Decoded>> {
         if self.bad.is_some() || !self.is_ready()? {
             return Ok(self.bad.take().map(Decoded::Bad));
         }
@@ -221,7 +229,8 @@ impl Decoder {
         let first = self.number + 1;
         let mut text = Vec::new();
         let mut places = Vec::new();
-        while places.len() < BATCH_ROWS
+        while places.len() < rows
+            && text.len() < BATCH_BYTES
             && let Some(frame) = self.frames.next()
         {
             self.number += 1;

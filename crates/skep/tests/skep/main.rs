@@ -15,6 +15,7 @@ mod joins;
 mod limits;
 mod maintenance;
 mod model;
+mod nesting;
 mod optimizer;
 mod parsing;
 mod partitions;

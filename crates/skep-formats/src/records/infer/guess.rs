@@ -3,10 +3,13 @@
 //! A column starts with every spelling and loses each one that a cell does not fit. `03/04/2024` leaves day
 //! first and month first; `25/04/2024` further down settles it, and so do the file's other columns if they agree.
 //! If nothing does, the column stays text.
+//!
+//! Trying every spelling is slow, so it is done once for each [`Pattern`] of the usual cells.
 
 use skep_core::HiveType;
 
-use super::digits::Digits;
+use super::digits::{DOUBLE_DIGITS, Digits};
+use super::pattern::{Pattern, Patterns};
 use crate::records::cells::{advice, excerpt};
 use crate::records::csv::is_null_word;
 use crate::records::spelling::{Meaning, PLAIN_DATE, PLAIN_NUMBER, SPELLINGS, Spelling, starts_with_year};
@@ -24,7 +27,7 @@ pub(super) fn is_value(cell: &str) -> bool {
     SPELLINGS.iter().any(|spelling| spelling.read(cell).is_some())
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 struct Candidate {
     spelling: Spelling,
     digits: Digits,
@@ -53,6 +56,7 @@ pub(super) struct Guess {
     /// Whether a cell is one that no type keeps as it is: a code, or a time with its zone.
     must_stay_text: bool,
     has_plain_space: bool,
+    seen: Patterns,
     /// Whether any cell has something in it.
     pub is_used: bool,
 }
@@ -82,15 +86,57 @@ impl Guess {
             doubt: None,
             must_stay_text: false,
             has_plain_space: false,
+            seen: Patterns::new(),
             is_used: false,
         }
     }
 
     /// Takes account of `cell`. `place` says where it is.
+    #[inline]
     pub fn add(&mut self, cell: &str, place: impl Fn() -> String) {
-        let cell = cell.trim();
+        if self.is_settled() {
+            return;
+        }
+        let pattern = Pattern::of(cell);
+        if pattern.is_some_and(|pattern| self.seen.contains(pattern)) {
+            self.values += 1;
+            return;
+        }
+        self.try_spellings(cell.trim(), &place);
+        // Whether a double keeps a long number depends on its very digits, until one has not been kept.
+        let is_long = matches!(pattern, Some(Pattern::Number { whole, scale, .. }) if i64::from(whole + scale) > DOUBLE_DIGITS);
+        if let Some(pattern) = pattern
+            && (!is_long || self.left.iter().all(|candidate| candidate.digits.is_outside_double()))
+        {
+            self.seen.insert(pattern);
+        }
+    }
+
+    /// Whether the column is text, whatever else it holds.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        self.left.is_empty() && self.values + self.strays >= COUNTED_CELLS
+    }
+
+    /// Whether the cells that made `before` into `after` showed nothing new, and would only add to this one's values.
+    fn can_absorb(&self, before: &Self, after: &Self) -> bool {
+        let flags = |guess: &Self| {
+            [
+                guess.values > 0,
+                guess.doubt.is_some(),
+                guess.must_stay_text,
+                guess.has_plain_space,
+                guess.is_used,
+            ]
+        };
+        let is_unchanged =
+            before.left == after.left && before.strays == after.strays && flags(before) == flags(after);
+        self.is_settled() || is_unchanged && (!self.left.is_empty() || before.values == after.values)
+    }
+
+    fn try_spellings(&mut self, cell: &str, place: &dyn Fn() -> String) {
         self.is_used |= !cell.is_empty();
-        if is_null_word(cell) || self.left.is_empty() && self.values + self.strays >= COUNTED_CELLS {
+        if is_null_word(cell) {
             return;
         }
         let example = || Example { place: place(), cell: excerpt(cell) };
@@ -195,6 +241,7 @@ impl Guess {
 }
 
 /// A guess for each column of a file.
+#[derive(Clone)]
 pub(super) struct Guesses {
     pub columns: Vec<Guess>,
     /// Whether `1.234` may be a thousand and more.
@@ -210,6 +257,20 @@ fn unanimous<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
 impl Guesses {
     pub fn new(columns: usize, given: Conventions) -> Self {
         Self { columns: vec![Guess::new(given); columns], doubts_points: false, given }
+    }
+
+    /// Counts the cells that made `before` into `after`, if they showed nothing new, and says whether it did.
+    pub fn absorb(&mut self, before: &Self, after: &Self) -> bool {
+        let changes = || before.columns.iter().zip(&after.columns);
+        if !self.columns.iter().zip(changes()).all(|(own, (before, after))| own.can_absorb(before, after)) {
+            return false;
+        }
+        for (own, (before, after)) in self.columns.iter_mut().zip(changes()) {
+            if !own.is_settled() {
+                own.values += after.values - before.values;
+            }
+        }
+        true
     }
 
     pub fn conclude(&self) -> Vec<Conclusion> {

@@ -1,7 +1,15 @@
 //! Expressions that Skep's own code computes, as DataFusion's functions.
+//!
+//! A kernel is written in one of two ways. [`Typed::arrays`] reads plain numbers and text from whole arrays, and is
+//! for the common functions. [`Typed::rows`] sees each row as [`Value`]s of any type, and is for the long tail.
+
+mod operands;
+mod repeats;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -9,11 +17,17 @@ use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use skep_core::HiveType;
-use skep_values::{Builder, Tz, Value};
+use skep_core::{Form, HiveType};
+use skep_values::{Builder, Column, Tz, Value};
 
+pub(crate) use self::operands::{Operands, Outcome, Prepared, Rows, Texts, row_count};
+pub(crate) use self::repeats::once_per_value;
+use crate::once::exceed;
 use crate::recipe::{Recipe, stand_ins};
 use crate::{Env, Result, Typed};
+
+/// A kernel whose arguments have more nodes than this does not spell them out in its name.
+const NAMED_NODES: usize = 32;
 
 impl Typed {
     /// An expression computed by `run`, which gets one array for each argument. A constant argument is an
@@ -36,9 +50,12 @@ impl Typed {
             return Ok(Self::new(Expr::Literal(ScalarValue::try_from_array(&array, 0)?, None), ty));
         }
         let stand_ins = stand_ins(&args);
-        let (exprs, args) = args.into_iter().map(|arg| (arg.expr, arg.ty)).unzip();
+        let (exprs, args): (Vec<_>, _) = args.into_iter().map(|arg| (arg.expr, arg.ty)).unzip();
         let carrier = ty.to_arrow(recipe.form());
+        let digest =
+            exceed(&exprs, NAMED_NODES).then(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(&exprs));
         let kernel = Kernel {
+            digest,
             identity: Identity { name: recipe.name(&ty), args, ty: ty.clone(), carrier },
             signature: Signature::variadic_any(Volatility::Immutable),
             run: Box::new(run),
@@ -49,6 +66,29 @@ impl Typed {
         Ok(Self::new(ScalarUDF::from(kernel).call(exprs), ty))
     }
 
+    /// A [`kernel`](Self::kernel) that reads its arguments through [`Operands`]. Its messages name `function`.
+    pub(crate) fn arrays(
+        function: &'static str,
+        recipe: Recipe,
+        args: Vec<Typed>,
+        ty: HiveType,
+        env: &Env,
+        run: impl Fn(&Operands<'_>) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let types = Vec::from_iter(args.iter().map(|arg| arg.ty.clone()));
+        let carriers = Vec::from_iter(types.iter().map(|ty| ty.to_arrow(Form::Query)));
+        let carrier = ty.to_arrow(Form::Query);
+        Self::kernel(recipe, args, ty, env, move |arrays| {
+            // DataFusion's rewrites may leave a constant in another of Arrow's types for the same values.
+            let carried = arrays.iter().zip(&carriers).map(|(array, carrier)| match array.data_type() {
+                own if own == carrier => Ok(array.clone()),
+                _ => arrow::compute::cast(array, carrier),
+            });
+            let arrays = carried.collect::<std::result::Result<Vec<_>, _>>()?;
+            run(&Operands { arrays: &arrays, types: &types, carrier: &carrier, function })
+        })
+    }
+
     /// An expression computed a row at a time from its arguments' values, nulls included.
     pub(crate) fn rows(
         recipe: Recipe,
@@ -57,22 +97,27 @@ impl Typed {
         env: &Env,
         each: impl for<'a> Fn(&'a [Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let (types, result): (Vec<_>, _) = (args.iter().map(|arg| arg.ty.clone()).collect(), ty.clone());
+        let types = Vec::from_iter(args.iter().map(|arg| arg.ty.clone()));
+        let result = ty.clone();
         let form = recipe.form();
-        Self::kernel(recipe, args, ty, env, move |arrays| {
-            let rows = arrays.iter().map(|array| array.len()).find(|rows| *rows != 1).unwrap_or(1);
+        let run = move |arrays: &[ArrayRef]| {
+            let columns = Vec::from_iter(arrays.iter().zip(&types).map(|(array, ty)| Column::new(array, ty)));
+            let varying = Vec::from_iter((0..arrays.len()).filter(|index| arrays[*index].len() != 1));
+            let constant = |(array, column): (&ArrayRef, _)| match array.len() {
+                1 => Column::at(column, 0),
+                _ => Value::Null,
+            };
+            let mut values = Vec::from_iter(arrays.iter().zip(&columns).map(constant));
             let mut builder = Builder::new(&result, form);
-            let mut values = vec![Value::Null; arrays.len()];
-            for row in 0..rows {
-                for ((value, array), ty) in values.iter_mut().zip(arrays).zip(&types) {
-                    if row < array.len() {
-                        *value = Value::at(array, ty, row);
-                    }
+            for row in 0..row_count(arrays) {
+                for index in &varying {
+                    values[*index] = columns[*index].at(row);
                 }
                 builder.push(&each(&values)?)?;
             }
             Ok(builder.finish()?)
-        })
+        };
+        Self::kernel(recipe, args, ty, env, move |arrays| once_per_value(arrays, &run))
     }
 }
 
@@ -88,6 +133,9 @@ pub(crate) struct Identity {
 
 pub(crate) struct Kernel {
     pub identity: Identity,
+    /// Stands for large arguments in its column's name. DataFusion makes the name of every level whenever it asks for an
+    /// expression's type, so full names would make planning cubic in the depth.
+    digest: Option<u64>,
     signature: Signature,
     run: Box<Run>,
     /// With the fields below, what it was bound from.
@@ -119,6 +167,17 @@ impl Hash for Kernel {
 impl ScalarUDFImpl for Kernel {
     fn name(&self) -> &str {
         &self.identity.name
+    }
+
+    fn schema_name(&self, args: &[Expr]) -> datafusion::error::Result<String> {
+        Ok(match self.digest {
+            Some(digest) => format!("{}(#{digest:016x})", self.name()),
+            None => format!(
+                "{}({})",
+                self.name(),
+                Vec::from_iter(args.iter().map(|arg| arg.schema_name().to_string())).join(",")
+            ),
+        })
     }
 
     fn signature(&self) -> &Signature {
