@@ -17,6 +17,7 @@ use skep_values::Value;
 use crate::query::Rel;
 use crate::query::select::row_wise;
 use crate::scope::{Column, Scope};
+use crate::upsert::has_subquery;
 use crate::{Binder, Reach, Target, Upsert, Write, WriteRows, wide};
 
 /// The hidden column that holds a row's id.
@@ -43,12 +44,12 @@ impl Old {
         let keys = self.upsert.iter().flat_map(Upsert::keys);
         let needed = computed.flat_map(|value| value.expr.column_refs()).chain(keys);
         let needed: HashSet<_> = needed.map(|column| &column.name).collect();
-        plan.schema()
-            .columns()
-            .into_iter()
-            .filter(|column| needed.contains(&column.name))
-            .map(Expr::Column)
-            .collect()
+        let mut columns = plan.schema().columns();
+        // A subquery may name any of them.
+        if !values.iter().any(|value| has_subquery(&value.expr)) {
+            columns.retain(|column| needed.contains(&column.name));
+        }
+        columns.into_iter().map(Expr::Column).collect()
     }
 }
 

@@ -20,11 +20,15 @@ pub struct Upsert {
     keys: Vec<PlanColumn>,
 }
 
-/// Whether the value of `expr` depends on more than its columns: on chance, or on a subquery.
-pub(crate) fn depends_on_more(expr: &Expr) -> bool {
+pub(crate) fn has_subquery(expr: &Expr) -> bool {
     let is_subquery =
         |expr: &Expr| Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_)));
-    expr.is_volatile() || expr.exists(is_subquery).expect("the test cannot fail")
+    expr.exists(is_subquery).expect("the test cannot fail")
+}
+
+/// Whether the value of `expr` depends on more than its columns: on chance, or on a subquery.
+pub(crate) fn depends_on_more(expr: &Expr) -> bool {
+    expr.is_volatile() || has_subquery(expr)
 }
 
 impl Upsert {

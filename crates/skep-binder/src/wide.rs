@@ -7,9 +7,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, LogicalPlanBuilder, Projection};
+
+use crate::upsert::has_subquery;
 
 /// Up to this many expressions, the searches cost less than the rest of planning.
 const WIDE: usize = 1000;
@@ -17,17 +18,7 @@ const GROUP: usize = 32;
 
 /// Whether `exprs` are many, and can be planned apart from each other and from their input.
 pub fn is_wide(exprs: &[Expr]) -> bool {
-    let needs_plan = |expr: &Expr| {
-        Ok(matches!(
-            expr,
-            Expr::Exists(_)
-                | Expr::InSubquery(_)
-                | Expr::ScalarSubquery(_)
-                | Expr::AggregateFunction(_)
-                | Expr::WindowFunction(_)
-        ))
-    };
-    exprs.len() > WIDE && !exprs.iter().any(|expr| expr.exists(needs_plan).unwrap_or(true))
+    exprs.len() > WIDE && !exprs.iter().any(has_subquery)
 }
 
 /// The projection of `exprs` from `input`. `refine` may rewrite the expressions of each group's projection.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use skep_acid::{DataFile, DirName};
+use skep_acid::{DataFile, is_in_delta};
 use skep_core::{Field, TableName};
 use skep_formats::Compression;
 use skep_formats::parquet::Footer;
@@ -87,10 +87,7 @@ pub fn dialect_of(
     options: &[(String, String)],
     caller: Caller,
 ) -> Result<Option<Dialect>> {
-    let is_in_delta = |file: &&DataFile| {
-        file.path.parent().and_then(Path::file_name).and_then(|dir| DirName::parse(dir.to_str()?)).is_some()
-    };
-    if let Some(file) = files.iter().find(is_in_delta) {
+    if let Some(file) = files.iter().find(|file| is_in_delta(&file.path)) {
         return Err(Error::path(
             &file.path,
             "it is part of a transactional table; read that with skep scan, or with CREATE TABLE … LOCATION",

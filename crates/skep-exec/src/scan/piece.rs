@@ -24,6 +24,9 @@ pub const POSITIONAL: &str = "orc.force.positional.evolution";
 /// Fewer local partitions than this are not worth another thread to list.
 const PARTITIONS_PER_THREAD: usize = 16;
 
+/// About how much of a text table's file one thread reads.
+const TEXT_PART_BYTES: u64 = 8 << 20;
+
 /// About what a Parquet footer takes in memory for each column of each row group.
 const COLUMN_CHUNK_BYTES: usize = 600;
 
@@ -34,9 +37,9 @@ pub enum Content {
     Stripe(Split),
     /// A row group of a Parquet file, by number.
     RowGroup(PathBuf, Arc<Footer>, usize),
-    /// A file of a text table.
+    /// A file of a text table, or a part of one.
     Text(PathBuf, Arc<TextFormat>),
-    /// A user's CSV or JSON file.
+    /// A user's CSV or JSON file, or a part of one.
     Records(PathBuf, Arc<RecordFile>),
 }
 
@@ -68,7 +71,7 @@ impl Piece {
         }
     }
 
-    /// The piece that reads a whole text file.
+    /// The piece that reads `bytes` of text.
     pub fn of_text(content: Content, bytes: u64) -> Self {
         Self { content, constants: Arc::default(), bytes, rows: bytes / 64 + 1, exact: false }
     }
@@ -301,16 +304,12 @@ impl<'a> Finder<'a> {
                 }
             }
             FileFormat::Text => {
-                let text = Arc::new(TextFormat::new(
-                    &format.serde,
-                    &format.serde_properties,
-                    &self.table.properties,
-                )?);
-                pieces.extend(
-                    files
-                        .into_iter()
-                        .map(|file| Piece::of_text(Content::Text(file.path, text.clone()), file.size)),
-                );
+                let text = TextFormat::new(&format.serde, &format.serde_properties, &self.table.properties)?;
+                for DataFile { path, size } in files {
+                    for (part, bytes) in text.parts(&path, size, TEXT_PART_BYTES) {
+                        pieces.push(Piece::of_text(Content::Text(path.clone(), Arc::new(part)), bytes));
+                    }
+                }
             }
         }
         Ok(pieces)

@@ -49,7 +49,7 @@ fn narrowed_scans_give_the_same_rows() {
 fn spilled(lab: &mut Lab, query: &str) -> Vec<String> {
     lab.run("SET skep.memory.limit=none");
     let expected = lab.rows(query);
-    lab.run("SET skep.memory.limit=6MB");
+    lab.run("SET skep.memory.limit=1MB");
     assert_eq!(lab.rows(query), expected, "{query}");
     let plan = lab.rows(&format!("EXPLAIN ANALYZE {query}"));
     let spills = |line: &String| line.contains("Join:") && !line.contains("spilled_bytes=0,");
