@@ -77,7 +77,7 @@ impl Printer {
         Self { pattern: pattern.to_owned(), zone, steps: steps(pattern) }
     }
 
-    /// Appends what [`format`] gives for `wall`, which [`time::is_datetime`] must accept.
+    /// Appends what [`format()`] gives for `wall`, which [`time::is_datetime`] must accept.
     pub fn write(&self, wall: i128, out: &mut String) -> Result<(), String> {
         let (seconds, nanos) = time::split(wall);
         let days = seconds.div_euclid(time::SECONDS_PER_DAY) as i32;
