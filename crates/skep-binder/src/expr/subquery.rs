@@ -30,13 +30,13 @@ impl Binder<'_> {
                     if matches!(expr.kind, ExprKind::And(_)) { Operator::And } else { Operator::Or };
                 connect(terms.iter().map(|term| self.filter(names, term)).collect::<Result<_>>()?, operator)
             }
-            ExprKind::Exists(query) => exists(Arc::new(self.subquery(names, query)?.plan)),
+            ExprKind::Exists(query) => exists(Arc::new(self.subquery(names, query, expr.at)?.plan)),
             ExprKind::InQuery(value, query) => match self.membership(names, value, query)? {
                 (mut pairs, plan) if pairs.len() == 1 => in_subquery(pairs.remove(0).0.expr, Arc::new(plan)),
                 (pairs, plan) => exists(self.matching(names, &pairs, plan, Expr::eq)?.into()),
             },
             ExprKind::Not(inner) if let ExprKind::Exists(query) = &inner.kind => {
-                not_exists(Arc::new(self.subquery(names, query)?.plan))
+                not_exists(Arc::new(self.subquery(names, query, expr.at)?.plan))
             }
             ExprKind::Not(inner) if let ExprKind::InQuery(value, query) = &inner.kind => {
                 let (pairs, plan) = self.membership(names, value, query)?;
@@ -64,7 +64,7 @@ impl Binder<'_> {
     pub(super) fn subquery_predicate(&mut self, names: Names<'_>, expr: &ast::Expr) -> Result<Expr> {
         match &expr.kind {
             ExprKind::Exists(query) => {
-                let plan = self.subquery(names, query)?.plan;
+                let plan = self.subquery(names, query, expr.at)?.plan;
                 Ok(self.aggregate_of(plan, count_all())?.gt(lit(0i64)))
             }
             ExprKind::InQuery(value, query) => self.any(names, value, Comparison::Equal, query),
@@ -121,7 +121,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn scalar_subquery(&mut self, names: Names<'_>, query: &Query, at: Position) -> Result<Typed> {
-        let Rel { plan, scope } = self.subquery(names, query)?;
+        let Rel { plan, scope } = self.subquery(names, query, at)?;
         let [column] = &scope.columns[..] else {
             return invalid(at, "a subquery used as a value must have one column");
         };
@@ -135,11 +135,11 @@ impl Binder<'_> {
         only_row(value, rows, &self.env)
     }
 
-    fn subquery(&mut self, names: Names<'_>, query: &Query) -> Result<Rel> {
+    fn subquery(&mut self, names: Names<'_>, query: &Query, at: Position) -> Result<Rel> {
         self.outer.push(names.scope.clone());
         let rel = self.query(query);
         self.outer.pop();
-        rel
+        self.shallow(rel?, at)
     }
 
     /// Each value looked for with the subquery's column that it is compared to, both cast to one type.
@@ -153,7 +153,7 @@ impl Binder<'_> {
             ExprKind::Row(items) => self.exprs(names, items)?,
             _ => vec![self.expr(names, value)?],
         };
-        let Rel { plan, scope } = self.subquery(names, query)?;
+        let Rel { plan, scope } = self.subquery(names, query, value.at)?;
         if scope.columns.len() != values.len() {
             return invalid(
                 value.at,

@@ -2,6 +2,8 @@
 //!
 //! A small one is copied to each use, where filters can move into it. But copies of queries that each use the last twice
 //! would double with every query.
+//!
+//! Deeply nested subqueries become tables too. DataFusion checks a subquery twice for each level around it.
 
 use std::sync::Arc;
 
@@ -9,10 +11,11 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::internal_err;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use skep_functions::Result;
+use skep_functions::{Result, invalid};
 use skep_hiveql::Position;
 use skep_hiveql::ast::Cte;
 
@@ -21,6 +24,10 @@ use crate::{Binder, Source, SourceColumn};
 
 /// A `WITH` query is shared if it has more tables, views and `WITH` queries than this.
 const MOST_COPIED: usize = 32;
+/// A subquery is kept apart if it has this many levels of subqueries within it.
+const DEEP_SUBQUERY: usize = 5;
+/// One that refers to its outer query cannot be.
+const MOST_CORRELATED_LEVELS: usize = 12;
 
 /// A query that any number of scans read.
 #[derive(Clone, Debug)]
@@ -31,6 +38,8 @@ pub struct SharedQuery {
     pub plan: Arc<LogicalPlan>,
     /// Its columns, as they were when it was bound.
     pub schema: SchemaRef,
+    /// Whether it is planned by itself even if only one scan reads it.
+    pub stays_apart: bool,
 }
 
 fn provider_of<T: TableProvider>(scan: &TableScan) -> Option<&T> {
@@ -99,7 +108,7 @@ impl Binder<'_> {
                 }
                 self.shared_relations += self.relations - before;
                 self.relations = before;
-                named.shared.insert(self.shared(rel))
+                named.shared.insert(self.shared(rel, false))
             }
         };
         let mut rel = self.scan(&named.cte.alias.name.text, source.clone(), at)?;
@@ -107,14 +116,47 @@ impl Binder<'_> {
         Ok(rel)
     }
 
-    fn shared(&mut self, Rel { plan, scope }: Rel) -> (Source, Vec<String>) {
+    /// The rows of the subquery `rel`, from a plan that is not deep.
+    pub(crate) fn shallow(&mut self, rel: Rel, at: Position) -> Result<Rel> {
+        let levels = subquery_levels(&rel.plan)?;
+        if levels >= DEEP_SUBQUERY && rel.plan.all_out_ref_exprs().is_empty() {
+            self.shared_relations += 1;
+            let (source, _) = self.shared(rel, true);
+            self.scan("subquery", source, at)
+        } else if levels >= MOST_CORRELATED_LEVELS {
+            invalid(
+                at,
+                format!("subqueries that refer to outer queries nest at most {MOST_CORRELATED_LEVELS} deep"),
+            )
+        } else {
+            Ok(rel)
+        }
+    }
+
+    fn shared(&mut self, Rel { plan, scope }: Rel, stays_apart: bool) -> (Source, Vec<String>) {
         let schema = plan.schema().inner().clone();
         let fields = schema.fields().iter().zip(&scope.columns);
         let columns = fields.map(|(field, column)| {
             SourceColumn::new(&skep_core::Field::new(field.name(), column.value.ty.clone()))
         });
         let columns = columns.collect();
-        let provider = Arc::new(SharedQuery { number: self.shared_relations, plan: Arc::new(plan), schema });
+        let provider = Arc::new(SharedQuery {
+            number: self.shared_relations,
+            plan: Arc::new(plan),
+            schema,
+            stays_apart,
+        });
         (Source { columns, provider }, scope.columns.into_iter().map(|column| column.name).collect())
     }
+}
+
+fn subquery_levels(plan: &LogicalPlan) -> datafusion::error::Result<usize> {
+    let mut levels = 0;
+    plan.apply(|node| {
+        node.apply_subqueries(|subquery| {
+            levels = levels.max(1 + subquery_levels(subquery)?);
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    Ok(levels)
 }

@@ -1,11 +1,12 @@
-//! Makes an outer join inner where the keys of a join above it would drop the rows that it pads with NULLs.
+//! Makes an outer join inner where a filter, or the keys of a join above it, would drop the rows that it pads with NULLs.
 //!
-//! DataFusion does this only for a filter. An inner join can be reordered, and passes keys down to both its sides.
+//! An inner join can be reordered, and passes keys down to both its sides.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::{JoinType, LogicalPlan};
+use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 #[derive(Debug)]
@@ -20,7 +21,7 @@ impl OptimizerRule for NarrowOuterJoins {
         Some(ApplyOrder::TopDown)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         let keys: Vec<Column> = match &plan {
             LogicalPlan::Join(join)
                 if join.join_type == JoinType::Inner
@@ -29,10 +30,24 @@ impl OptimizerRule for NarrowOuterJoins {
                 let sides = join.on.iter().flat_map(|(left, right)| [left, right]);
                 sides.filter_map(|key| key.try_as_col().cloned()).collect()
             }
+            LogicalPlan::Filter(filter) if is_near_join(&filter.input) => {
+                return EliminateOuterJoin::new().rewrite(plan, config);
+            }
             _ => return Ok(Transformed::no(plan)),
         };
         plan.map_children(|side| without_padding(side, &keys))
     }
+}
+
+/// DataFusion's rule copies a filter through every projection below it, and each of those may double it.
+fn is_near_join(mut plan: &LogicalPlan) -> bool {
+    const MOST_PROJECTIONS: usize = 3;
+    for _ in 0..MOST_PROJECTIONS {
+        if let LogicalPlan::Projection(projection) = plan {
+            plan = &projection.input;
+        }
+    }
+    matches!(plan, LogicalPlan::Join(_))
 }
 
 /// `plan`, given that nobody wants its rows in which one of `keys` is NULL.

@@ -14,7 +14,6 @@ use datafusion::optimizer::eliminate_duplicated_expr::EliminateDuplicatedExpr;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::eliminate_join::EliminateJoin;
 use datafusion::optimizer::eliminate_limit::EliminateLimit;
-use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::optimize_unions::OptimizeUnions;
@@ -107,7 +106,6 @@ fn first_round() -> Vec<Rule> {
         Arc::new(EliminateFilter::new()),
         Arc::new(EliminateCrossJoin::new()),
         Arc::new(EliminateLimit::new()),
-        Arc::new(EliminateOuterJoin::new()),
         Arc::new(NarrowOuterJoins),
         Arc::new(PushDownLimit::new()),
         Arc::new(PushDownSmallFilter),
@@ -121,7 +119,7 @@ fn last_round() -> Vec<Rule> {
         Arc::new(ExtractEquijoinPredicate::new()),
         Arc::new(EliminateFilter::new()),
         Arc::new(PropagateEmptyRelation::new()),
-        Arc::new(EliminateOuterJoin::new()),
+        Arc::new(NarrowOuterJoins),
         Arc::new(PushDownSmallFilter),
         Arc::new(OptimizeProjections::new()),
         Arc::new(CommonSubexprEliminate::new()),

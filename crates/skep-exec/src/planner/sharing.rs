@@ -100,7 +100,11 @@ pub(super) fn with_single_uses_inlined(plan: LogicalPlan) -> Result<LogicalPlan>
         }
         Ok(())
     })?;
-    if uses.is_empty() { Ok(plan) } else { inlined(plan, &|query| uses[&query.number] == 1) }
+    if uses.is_empty() {
+        Ok(plan)
+    } else {
+        inlined(plan, &|query| uses[&query.number] == 1 && !query.stays_apart)
+    }
 }
 
 /// `plan` for operators that can share nothing.

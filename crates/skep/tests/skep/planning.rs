@@ -133,3 +133,31 @@ fn statements_of_over_a_thousand_columns_give_each_its_own_value() {
     let query = format!("SELECT {} FROM t WHERE spare = 1", list("c# DIV 10 + 0"));
     assert_eq!(lab.rows(&query), [list("#").replace(", ", "\t")]);
 }
+
+#[test]
+fn deep_chains_of_subqueries_and_with_queries_are_planned() {
+    let mut lab = Lab::new();
+    lab.run("CREATE TABLE t AS SELECT value AS k FROM range(3)");
+    let nested = |around: &str| {
+        (0..40).fold("SELECT max(k) FROM t".to_owned(), |inner, _| around.replace('?', &inner))
+    };
+    assert_eq!(lab.rows(&nested("SELECT nullif((?), 0) + 1")), ["42"]);
+    assert_eq!(lab.rows(&nested("SELECT k FROM t WHERE k IN (?)")), ["2"]);
+    assert_eq!(lab.rows(&nested("SELECT min(k) FROM t WHERE EXISTS (?)")), ["0"]);
+    let correlated =
+        |inner: String, n| format!("SELECT 1 FROM t t{n} WHERE t{n}.k = t{}.k AND EXISTS ({inner})", n + 1);
+    let chain = |levels| {
+        format!(
+            "SELECT k FROM t t{levels} WHERE EXISTS ({})",
+            (0..levels).fold("SELECT 1".into(), correlated)
+        )
+    };
+    assert_eq!(lab.rows(&chain(7)), ["0", "1", "2"]);
+    lab.fails(&chain(40), &["nest at most 12"]);
+    let step = |n| format!("c{n} AS (SELECT CASE WHEN k > 0 THEN k + 1 ELSE k END AS k FROM c{})", n - 1);
+    let steps = Vec::from_iter((1..=60).map(step)).join(", ");
+    assert_eq!(
+        lab.rows(&format!("WITH c0 AS (SELECT k FROM t), {steps} SELECT k FROM c60 WHERE k > 5")),
+        ["61", "62"]
+    );
+}
