@@ -85,14 +85,14 @@ fn conditions_narrow_the_rows_in_turn() {
 }
 
 #[test]
-fn a_hint_is_given_up_only_if_most_rows_pass_it() {
+fn a_hint_rests_only_if_most_rows_pass_it() {
     let partition = Partition::new();
     partition.write(partition.spec(1, 0), 0..30_000, &[]);
     let splits = partition.plan(&Snapshot::all()).unwrap().splits;
     let kept = |test| partition.read(&splits, Some(on_ids(test).as_hint())).len();
     assert_eq!(kept(|id| id % 4 == 0), 7500);
-    // It is tried on two batches.
-    assert_eq!(kept(|id| id % 4 != 0), 30_000 - 2 * 8192 / 4);
+    // It is tried on the first batch.
+    assert_eq!(kept(|id| id % 8 != 0), 30_000 - 8192 / 8);
     assert_eq!(partition.table.integer_ranges(&splits[0])[..2], [Some((0, 29_999)), None]);
 }
 
