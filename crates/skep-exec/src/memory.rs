@@ -1,6 +1,6 @@
 //! How `skep.memory.limit` is divided.
 //!
-//! Operators and the cache of decoded rows share three fifths of it, and the cache has only what the operators leave.
+//! Operators and the cache of decoded rows share half of it, and the cache has only what the operators leave.
 //! Footers may have an eighth. The rest is for batches on their way, for writers, and for the allocator's slack.
 
 use std::sync::{Arc, LazyLock};
@@ -14,12 +14,12 @@ static ROW_CACHE: LazyLock<Arc<RowCache>> = LazyLock::new(Arc::default);
 
 /// The bytes that operators may hold, if there is a limit.
 pub(crate) fn operator_bytes(settings: &Settings) -> Option<usize> {
-    settings.memory_limit.map(|limit| (limit / 5 * 3) as usize)
+    settings.memory_limit.map(|limit| (limit / 2) as usize)
 }
 
 /// How much of the `free` bytes the cache may fill. Its many small entries leave gaps that the allocator cannot give back.
 fn cache_bytes(free: usize) -> usize {
-    free / 3 * 2
+    free / 2
 }
 
 pub(crate) fn limit(settings: &Settings) -> MemoryLimit {
