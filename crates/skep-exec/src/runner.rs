@@ -98,10 +98,10 @@ pub fn zone(settings: &Settings) -> Result<Tz> {
 }
 
 impl Operators {
-    fn start(&self, run: &Run) -> skep_operators::Result<Vec<Stream>> {
+    fn start(&self, run: &Run, wants: &Wants) -> skep_operators::Result<Vec<Stream>> {
         match self {
-            Self::Own(root) => root.start(run, &Wants::default()),
-            Self::Foreign(plan) => plan.start(run, &Wants::default()),
+            Self::Own(root) => root.start(run, wants),
+            Self::Foreign(plan) => plan.start(run, wants),
         }
     }
 
@@ -200,7 +200,7 @@ impl Runner {
         {
             return Ok(batches);
         }
-        self.pump(threads, move |run| operators.start(run))
+        self.pump(threads, move |run| operators.start(run, &Wants::default()))
     }
 
     /// Starts `plan` on the cluster, unless it cannot be sent.
@@ -258,7 +258,7 @@ impl Runner {
     /// consumer has been dropped by the time this returns.
     pub fn drain<C: Consumer>(&self, execution: Execution, consumer: impl FnMut(usize) -> C) -> Result<()> {
         let run = self.run(execution.threads);
-        let streams = execution.operators.start(&run)?;
+        let streams = execution.operators.start(&run, &Wants { are_stored: true, ..Wants::default() })?;
         let consumers = (0..streams.len()).map(consumer);
         run.each(streams.into_iter().zip(consumers).collect(), |(stream, mut consumer)| {
             for batch in stream {

@@ -106,7 +106,8 @@ impl Source for Scan {
         }
         // Many files are worth the threads however few their rows.
         let most_streams = count.max(pieces.len() / 8).min(run.threads());
-        let streams = Streams::new(pieces, most_streams);
+        let keeps_order = !wants.spread && !wants.are_stored && is_one_text_file(&pieces);
+        let streams = Streams::new(pieces, if keeps_order { 1 } else { most_streams });
         let stream_of = |number| -> Stream {
             let batches = coalesced(reader.schema.clone(), read_ahead(reader.clone(), streams.start(number)));
             Box::new(batches.map(|batch| batch.map_err(DataFusionError::from)))
@@ -116,6 +117,12 @@ impl Source for Scan {
             runs => (0..runs).map(stream_of).collect(),
         })
     }
+}
+
+/// People expect to see the lines of a file in their order.
+fn is_one_text_file(pieces: &[Piece]) -> bool {
+    let is_text = |piece: &Piece| matches!(piece.content, Content::Text(..) | Content::Records(..));
+    pieces.iter().all(|piece| is_text(piece) && piece.path() == pieces[0].path())
 }
 
 /// `pieces`, with each stripe of more than about `rows` cut up, so that the threads can share the work evenly.

@@ -23,19 +23,21 @@ pub struct Wants {
     pub filters: Vec<KeyFilter>,
     /// Whether there is enough work ahead for more streams to be worth the loss of the rows' order.
     pub spread: bool,
+    /// Whether they go straight into a table, which keeps no order anyway.
+    pub are_stored: bool,
 }
 
 impl Wants {
     /// Every row, on as many threads as may be.
     pub(crate) fn spread() -> Self {
-        Self { filters: Vec::new(), spread: true }
+        Self { spread: true, ..Self::default() }
     }
 
     /// The same of an input, which has a column of the output at `place`, or not at all.
     pub(crate) fn of_input(&self, place: impl Fn(usize) -> Option<usize>) -> Self {
         let moved =
             |filter: &KeyFilter| Some(KeyFilter { column: place(filter.column)?, keys: filter.keys.clone() });
-        Self { filters: self.filters.iter().filter_map(moved).collect(), spread: self.spread }
+        Self { filters: self.filters.iter().filter_map(moved).collect(), ..*self }
     }
 }
 

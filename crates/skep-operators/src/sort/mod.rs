@@ -57,7 +57,7 @@ impl Sort {
         let run = start.run;
         let order = Order::new(start, &self.keys, start.input().schema())?;
         let filters = if self.fetch.is_none() { start.wants.filters.clone() } else { Vec::new() };
-        let mut rows = start.input().start(run, &Wants { filters, spread: true })?;
+        let mut rows = start.input().start(run, &Wants { filters, ..Wants::spread() })?;
         if let Some(fetch) = self.fetch.filter(|fetch| *fetch <= TOP_ROWS) {
             rows = rows.into_iter().map(|stream| top::candidates(run, &order, fetch, stream)).collect();
         }

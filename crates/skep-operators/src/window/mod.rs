@@ -78,7 +78,7 @@ impl Window {
         });
         let is_partition_key = |column: &usize| self.partition_by.contains(&Formula::column(*column));
         let wants = start.wants.of_input(|column| Some(column).filter(is_partition_key));
-        let rows = input.start(run, &Wants { spread: !keys.is_empty(), ..wants })?;
+        let rows = input.start(run, &Wants { spread: !keys.is_empty(), are_stored: false, ..wants })?;
         let Some(order) = ready.order.clone() else {
             return Ok(vec![ready.of_partition(Spool::of(run, rows)?)?]);
         };

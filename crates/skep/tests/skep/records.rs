@@ -295,3 +295,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn lines_of_a_file_that_is_read_in_parts_keep_their_order() {
+    let mut lab = Lab::new();
+    let filler = "x".repeat(400);
+    let lines = (1..=45_000).map(|n| format!("{n},{filler}\n"));
+    lab.write("t/long.csv", String::from_iter(lines));
+    lab.run("SET skep.threads=4;
+             CREATE EXTERNAL TABLE t (n INT, s STRING) ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' LOCATION '${dir}/t'");
+    let in_order = Vec::from_iter((1..=45_000).map(|n| n.to_string()));
+    for from in ["t", "(SELECT `_c0` AS n FROM read_csv('${dir}/t/long.csv', header=false)) f"] {
+        assert!(!lab.rows(&format!("EXPLAIN SELECT n FROM {from}")).concat().contains("pieces=1"));
+        assert!(lab.try_rows(&format!("SELECT n FROM {from}")).unwrap() == in_order, "{from}");
+        let numbered = format!("SELECT n, row_number() OVER () AS line FROM {from}");
+        assert_eq!(lab.rows(&format!("SELECT count(*) FROM ({numbered}) w WHERE n = line")), ["45000"]);
+    }
+}
